@@ -1,0 +1,1 @@
+"""The eqfree command."""

@@ -1,0 +1,1 @@
+"""The fitted coarse model, and what follows from it."""

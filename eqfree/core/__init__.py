@@ -1,0 +1,1 @@
+"""Records, errors and input checks that every other layer shares."""

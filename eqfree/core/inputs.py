@@ -1,0 +1,84 @@
+"""Turning users' arguments into checked arrays and numbers."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import InputError
+
+
+def as_floats(values: ArrayLike, name: str, *, gaps: bool = False) -> FloatArray:
+    """Return ``values`` as finite float64. With ``gaps``, NaN is allowed. May share memory."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers in a regular array: {error}") from None
+    good = ~np.isinf(array) if gaps else np.isfinite(array)
+    if not good.all():
+        index = np.argwhere(~good)[0]
+        kind = "NaN" if np.isnan(array[tuple(index)]) else "an infinity"
+        place = f" at index {', '.join(map(str, index))}" if index.size else ""
+        raise InputError(f"{name} must be finite, but holds {kind}{place}.")
+    return array
+
+
+def as_point(x: ArrayLike, name: str, dimension: int | None = None) -> FloatArray:
+    """Return one coarse state as a new (d,) array."""
+    point = np.array(as_floats(x, name), ndmin=1)
+    if point.ndim != 1 or point.size == 0:
+        raise InputError(f"{name} must be one coarse state, of shape (d,), not {point.shape}.")
+    if dimension is not None and point.size != dimension:
+        raise InputError(f"{name} has {point.size} values, for {dimension} coarse variable(s).")
+    return point
+
+
+def as_positive(value: Any, name: str) -> float:
+    """Return one finite number above zero."""
+    array = as_floats(value, name)
+    if array.size != 1 or not array.item() > 0:
+        raise InputError(f"{name} must be one positive number, not {value!r}.")
+    return float(array.item())
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """Return a whole number of at least ``least``. Floats such as 1e4 are accepted."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and float(value).is_integer() and value >= least):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def as_tolerance(tol: ArrayLike, dimension: int, name: str = "tol") -> FloatArray:
+    """Return a positive half-width per variable, as (d,)."""
+    array = as_floats(tol, name)
+    if array.ndim > 1 or array.size not in (1, dimension):
+        raise InputError(f"{name} must be one number, or one for each of {dimension} variable(s).")
+    if (array <= 0).any():
+        raise InputError(f"{name} is the half-width of an interval and must be positive: {tol!r}.")
+    return np.full(dimension, array)
+
+
+def as_times(times: ArrayLike, name: str = "times") -> FloatArray:
+    """Return two or more increasing times as a new (m,) array."""
+    array = np.array(as_floats(times, name))
+    if array.ndim != 1 or array.size < 2:
+        raise InputError(f"{name} must list the start and at least one later time.")
+    if (np.diff(array) <= 0).any():
+        row = int(np.argmax(np.diff(array) <= 0))
+        raise InputError(f"{name} must increase, but {array[row + 1]:g} follows {array[row]:g}.")
+    return array
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Build the error for a name that is not in ``known``, with the nearest that is."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(choices) or 'none'}.")

@@ -1,0 +1,27 @@
+"""Where a result came from."""
+
+from typing import Any
+
+import attrs
+
+
+@attrs.frozen
+class Provenance:
+    """The model and the randomness behind a result.
+
+    Attributes
+    ----------
+    model
+        The class, as ``module:Class``.
+    parameters
+        Its fields as plain data: numbers, text, lists, and the names of anything else.
+    entropy
+        The sampler's 16 bytes, in hexadecimal. ``Sampler(model, entropy=...)`` repeats the run.
+    seed
+        The ``rng`` argument, where it was an integer.
+    """
+
+    model: str
+    parameters: dict[str, Any]
+    entropy: str
+    seed: int | None = None

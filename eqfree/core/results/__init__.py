@@ -1,0 +1,1 @@
+"""What drivers and fits return: plain records, one kind a file."""

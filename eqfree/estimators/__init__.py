@@ -1,0 +1,1 @@
+"""Data in, estimates out. Nothing here sees a simulator."""

@@ -1,0 +1,1 @@
+"""Results and series, to and from files."""

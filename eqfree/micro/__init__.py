@@ -1,0 +1,1 @@
+"""The base classes of micro-models, their compiler and their registry."""

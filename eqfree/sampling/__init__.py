@@ -1,0 +1,1 @@
+"""Running bursts: seeds, workers and cost."""

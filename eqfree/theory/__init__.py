@@ -1,0 +1,1 @@
+"""Closed forms and published estimators, for tests and reproductions."""

@@ -1,0 +1,1 @@
+"""The bundled micro-models, one a file."""
