@@ -1,0 +1,155 @@
+"""The diffusion from the total p-variation, calibrated on the multiscale OU process."""
+
+import contextlib
+import itertools
+import math
+
+import attrs
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.bursts import Bursts
+from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.estimate import Estimate
+from eqfree.core.inputs import as_positive
+from eqfree.estimators import p_variation_table as table
+from eqfree.estimators.block_means import Blocks, from_logarithm, is_nonzero
+from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.ou_forcing import LEAST_STEPS, OUFit, disagree, not_ou, rough_memory, settled
+from eqfree.kernels.variation.total import p_variation
+from eqfree.theory.multiscale_ou import displacement
+
+# A shorter stretch barely shows the diffusive scale, and is too like its neighbours to be a block.
+LEAST_MEMORIES = 4
+# Room for the table's error, and for what removing a fitted drift takes from the largest swings.
+SLACK = 0.02
+
+
+def _as_exponent(p: float) -> float:
+    low, high = table.EXPONENT_RANGE
+    if not low <= as_positive(p, "p") <= high:
+        raise InputError(f"PVariation is calibrated for p from {low:g} to {high:g}, not {p!r}.")
+    return float(p)
+
+
+def _as_eps(eps: float | None) -> float | None:
+    return None if eps is None else as_positive(eps, "eps")
+
+
+@attrs.frozen
+class PVariation(LeastSquares):
+    """Estimate the diffusion from the p-variation of finely recorded bursts; no lag is chosen.
+
+    The mean p-variation is divided by that of the multiscale OU process with the same fast time.
+    That is exact for such forcing, and for Brownian motion, and biased otherwise. So the paths
+    are checked against that law, and the estimate against other p and against ``LeastSquares``.
+    Disagreement raises ``ScaleError``. The drift is that of ``LeastSquares``.
+
+    Parameters
+    ----------
+    p
+        From 1 to 4. A small p is the most precise, and leans most on the OU law.
+    eps
+        The square root of the fast correlation time, if known. By default it is estimated.
+    """
+
+    p: float = attrs.field(default=2.0, converter=_as_exponent)
+    eps: float | None = attrs.field(default=None, converter=_as_eps)
+
+    def recording_step(self, dt: float) -> float:
+        """Ask for every step of the model."""
+        return dt
+
+    def diffusion(self, bursts: Bursts) -> Estimate:
+        """Estimate sigma sigma^T, as (d, d), from healed bursts less their integrated drift.
+
+        Entries off the diagonal come by polarisation, so the variables must share one fast time.
+        """
+        axes = np.eye(bursts.dimension)
+        parts = np.empty((4, *axes.shape))
+        for axis, direction in enumerate(axes):
+            parts[:, axis, axis] = attrs.astuple(self._along(bursts, direction))
+        sizes = np.sqrt(np.diag(parts[0]))
+        for row, column in itertools.combinations(range(len(axes)), 2):
+            # In these units the sum and the difference are uncorrelated, and so are their errors.
+            first, second = axes[row] / sizes[row], axes[column] / sizes[column]
+            total, gap = self._along(bursts, first + second), self._along(bursts, first - second)
+            value = total.value - gap.value
+            below = np.hypot(total.value - total.low, gap.high - gap.value)
+            above = np.hypot(total.high - total.value, gap.value - gap.low)
+            entry = np.array(
+                [value, np.hypot(total.stderr, gap.stderr), value - below, value + above]
+            )
+            parts[:, row, column] = parts[:, column, row] = entry * sizes[row] * sizes[column] / 4
+        return Estimate(*parts)
+
+    def _along(self, bursts: Bursts, direction: FloatArray) -> Estimate:
+        """Estimate the diffusion of one combination of the variables."""
+        paths = (bursts.paths - bursts.paths[0, 0]) @ direction
+        unit = np.ptp(paths, axis=1).max() or 1.0
+        paths = settled(paths / unit, np.unique(bursts.groups).size)
+        least_steps = max(LEAST_MEMORIES * rough_memory(paths), LEAST_STEPS)
+        need = f"{LEAST_MEMORIES} fast correlation times"
+        blocks = Blocks.of(bursts.groups, paths.shape[1] - 1, least_steps, need)
+        fit = OUFit.checked(paths, blocks)
+        step = bursts.step * fit.stride
+        memory = fit.memory if self.eps is None else self._known_memory(fit, step)
+        results = {p: _calibrated(fit, p, memory) for p in (self.p, 1.0, 2.0)}
+        logarithm, table_error = results[self.p]
+        for p, (other, _) in results.items():
+            if is_nonzero(other - logarithm, SLACK):
+                ratio = math.exp(other[0] - logarithm[0])
+                raise not_ou(f"p = {p:g} gives {ratio:.3g} times the diffusion of p = {self.p:g}")
+        pulled = OUFit.at_stride(_pulled(fit.paths, math.exp(logarithm[0])), blocks, 1)
+        shifted = _calibrated(pulled, self.p, pulled.memory if self.eps is None else memory)[0]
+        other_error = math.hypot(table_error, shifted[0] - logarithm[0])
+        estimate = from_logarithm(logarithm + 2 * math.log(unit) - math.log(step), other_error)
+        times = bursts.times[-paths.shape[1] :]
+        # Bursts can be too short for a plateau, yet follow the OU law at every lag that they hold.
+        free = None
+        with contextlib.suppress(ScaleError):
+            free = LeastSquares().diffusion(Bursts(times, paths * unit, groups=bursts.groups))[0, 0]
+        if free is not None and disagree(estimate, free):
+            raise not_ou(f"p-variation gives a diffusion of {estimate}, the model-free way {free}")
+        return estimate
+
+    def _known_memory(self, fit: OUFit, step: float) -> FloatArray:
+        assert self.eps is not None
+        memory = np.full_like(fit.memory, self.eps**2 / step)
+        if is_nonzero(np.log(displacement(1, memory) / displacement(1, fit.memory)), SLACK):
+            seen = math.sqrt(max(fit.memory[0], 0) * step)
+            raise ScaleError(
+                f"PVariation was given eps = {self.eps:g}, but the paths show eps = {seen:.3g}. "
+                "eps^2 is the fast correlation time; leave eps out to have it estimated."
+            )
+        return memory
+
+
+def _pulled(paths: FloatArray, variance: float) -> FloatArray:
+    """Add the restoring drift that these paths could hide: one standard error of its rate.
+
+    The drift that was removed is no better known than that, and the interval has to allow for it.
+    """
+    offsets = paths - paths.mean()
+    rate = math.sqrt(variance / np.square(offsets).sum())
+    return paths - rate * cumulative_trapezoid(offsets, initial=0)
+
+
+def _calibrated(fit: OUFit, p: float, memory: FloatArray) -> tuple[FloatArray, float]:
+    """Return the jackknifed log(sigma^2 step), and the table's error.
+
+    The paths are thinned and cut to fit the table. Thinning loses next to nothing while the fast
+    time spans many steps, and cutting gains, since a long path's largest swings never average out.
+    """
+    count, size = fit.paths.shape
+    parts = fit.blocks.parts
+    stride = max(min(math.ceil(memory[0] / table.MOST_MEMORY), (size - 1) // (4 * parts)), 1)
+    paths = fit.paths[:, ::stride]
+    pieces = parts * math.ceil((paths.shape[1] - 1) / (parts * table.MOST_STEPS))
+    steps = (paths.shape[1] - 1) // pieces
+    windows = np.lib.stride_tricks.sliding_window_view(paths, steps + 1, axis=1)
+    cut = windows[:, : pieces * steps : steps].reshape(-1, steps + 1)
+    variation = fit.blocks.means(p_variation(cut, p, batch=True).reshape(count, pieces))
+    logarithm, error = table.log_diffusion(variation, p, steps, memory / stride)
+    return logarithm - math.log(stride), error
