@@ -1,0 +1,209 @@
+"""Choosing a basis: refine it until the misfit is within noise, and put what is left in the error."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Protocol
+
+import attrs
+import numpy as np
+from scipy.special import fdtrc
+
+from eqfree.coarse.expansion import Expansion
+from eqfree.coarse.hierarchy import Hierarchy, Level
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.basis import Coefficients, monomial_powers
+from eqfree.core.errors import InputError
+
+# The chance that a round of tests admits any term that is not there.
+FALSE_ALARM = 0.01
+MOST_TERMS = 400
+# Mallows' rule: terms lower the squared error if their effect is twice their variance. This keeps
+# out those that are significant but, for want of strong instruments, wild.
+LEAST_GAIN = 2
+# A term is tried only where about this many sites share its weight.
+LEAST_SITES = 5
+# The error holds the variance of the next terms, and this share of their fitted value. A term that
+# was just missed is then covered at least 92% of the time, whatever its size.
+MISFIT_SHARE = 0.75
+# A test of more terms than this share of the error's degrees of freedom is split in parts.
+TEST_SHARE = 0.25
+# Errors under this share of the coefficients are rounding, not noise.
+ROUNDING = 1e-9
+NORMAL_KURTOSIS = 3
+
+
+class Fitter(Protocol):
+    """Fits one set of data in many bases."""
+
+    def prepare(self, basis: Hierarchy) -> None:
+        """Go through the data for a basis that holds those of the next fits."""
+
+    def fit(self, basis: Hierarchy) -> Coefficients: ...
+
+
+def total_degree(dimension: int, degree: int, mixed_degree: int | None = None) -> set[Level]:
+    """List the levels of a polynomial; on a ring, a degree is a harmonic."""
+    return set(map(tuple, monomial_powers(dimension, degree, mixed_degree).tolist()))
+
+
+@attrs.frozen
+class Refiner:
+    """Chooses among the levels of ``frame``.
+
+    Attributes
+    ----------
+    sites : (n, d) array
+        A sample of the states that inform the fit.
+    finest : (d,) array or None
+        The last level that the data can resolve on each axis.
+    """
+
+    frame: Hierarchy
+    sites: FloatArray
+    finest: tuple[int, ...] | None = None
+    _supported: dict[Level, list[tuple[int, ...]]] = attrs.field(factory=dict, init=False)
+
+    def basis(self, levels: Iterable[Level]) -> Hierarchy:
+        return self.frame.with_terms(term for level in levels for term in self._terms(level))
+
+    def refine(self, fitter: Fitter, least: set[Level]) -> set[Level]:
+        """Add to ``least`` the levels that the data call for, the smallest first."""
+        chosen = set(least)
+        while trials := self._trials(chosen):
+            fitter.prepare(self.basis(chosen.union(*trials)))
+            found = self._smallest_significant(fitter, chosen, trials)
+            if not found:
+                break
+            chosen = chosen.union(*found)
+        # A level may have stood in for one that came later.
+        for level in sorted(chosen - least, key=lambda level: (-sum(level), level)):
+            is_last = not any(above in chosen for above in _above(level))
+            if is_last and self.chance(fitter, chosen - {level}, {level}) > FALSE_ALARM:
+                chosen.remove(level)
+        return chosen
+
+    def margin(self, chosen: set[Level]) -> set[Level]:
+        """Return the next levels: enough to hold an even and an odd function on each axis."""
+        margin: set[Level] = set()
+        for trial in self._trials(chosen):
+            # A level of one function is even or odd, so it takes the next one with it.
+            is_lone = len(self.frame.functions(min(trial, key=sum))) == 1
+            if len(trial) == 1 or (len(trial) == 2 and is_lone and _is_pure(trial)):
+                margin |= trial
+        return margin
+
+    def misfit(self, fitter: Fitter, chosen: set[Level], wider: set[Level]) -> Expansion:
+        """Return what the levels ``wider`` change in the fit, with that among its deviations."""
+        change = self._change(fitter, chosen, wider)
+        return change.widened(change.basis, MISFIT_SHARE * change.values[None])
+
+    def chance(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> float:
+        """Return the chance that noise alone gives the levels ``trial`` such coefficients."""
+        basis = self.basis(chosen | trial)
+        try:
+            fit = fitter.fit(basis)
+        except InputError:
+            return 1.0
+        added = basis.positions(self.basis(trial))
+        parts = np.array_split(added, int(added.size / max(1, TEST_SHARE * fit.freedom)) + 1)
+        chances = [_hotelling(fit, part) for part in parts if part.size]
+        return float(np.min(chances) * np.size(chances))
+
+    def _repays(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
+        """Say whether ``trial`` moves the fit, over the data, by more than the noise it brings."""
+        change = self._change(fitter, chosen, trial)
+        values, errors = change.with_error(self.sites)
+        return bool((np.mean(values**2, axis=0) > LEAST_GAIN * np.mean(errors**2, axis=0)).any())
+
+    def _change(self, fitter: Fitter, chosen: set[Level], wider: set[Level]) -> Expansion:
+        plain, rich = self.basis(chosen), self.basis(chosen | wider)
+        fitter.prepare(rich)
+        small, large = Expansion.of(plain, fitter.fit(plain)).on(rich), fitter.fit(rich)
+        return Expansion(rich, large.values - small.values, large.deviations - small.deviations)
+
+    def _smallest_significant(
+        self, fitter: Fitter, chosen: set[Level], trials: list[set[Level]]
+    ) -> list[set[Level]]:
+        for _, group in itertools.groupby(trials, key=self._size):
+            found = [
+                (chance, index, trial)
+                for index, trial in enumerate(group)
+                if (chance := self.chance(fitter, chosen, trial)) < FALSE_ALARM / len(trials)
+                and self._repays(fitter, chosen, trial)
+            ]
+            sizes = itertools.accumulate(self._size(trial) for *_, trial in sorted(found))
+            room = MOST_TERMS - self._size(chosen)
+            if found:
+                pairs = zip(sorted(found), sizes, strict=True)
+                return [trial for (*_, trial), size in pairs if size <= room]
+        return []
+
+    def _trials(self, chosen: set[Level]) -> list[set[Level]]:
+        """List the sets of levels that could be added, by size, as many as MOST_TERMS allows."""
+        dimension = self.frame.low.size
+        reached = np.max(list(chosen), axis=0).tolist()
+        tops = {above for level in chosen for above in _above(level)}
+        if dimension <= 3:
+            tops |= {above for level in tops for above in _above(level)}
+        for axis, unit in enumerate(np.eye(dimension, dtype=int)):
+            # Look far along the axes, for a ripple that coarser levels do not feel.
+            ahead = max(reached[axis] + 2, min(reached[axis] + 4, self.frame.degree + 3))
+            tops |= {tuple((step * unit).tolist()) for step in range(reached[axis], ahead + 1)}
+        if self.finest is not None:
+            tops = {top for top in tops if all(np.less_equal(top, self.finest))}
+        options = [_closure(top) - chosen for top in sorted(tops - chosen) if self._terms(top)]
+        options.sort(key=lambda trial: (not _is_pure(trial), self._size(trial)))
+        trials, taken = [], set(chosen)
+        for trial in options:
+            if self._size(taken | trial) <= MOST_TERMS:
+                taken |= trial
+                trials.append(trial)
+        return sorted(trials, key=self._size)
+
+    def _size(self, levels: set[Level]) -> int:
+        return sum(len(self._terms(level)) for level in levels)
+
+    def _terms(self, level: Level) -> list[tuple[int, ...]]:
+        """List a level's terms, less the splines that lie where there are hardly any data."""
+        if level not in self._supported:
+            basis = self.frame.with_levels([level])
+            terms = basis.listed()
+            if basis.has_splines:
+                weights = basis(self.sites) ** 2
+                total = weights.sum(axis=0)
+                shared = (total**2 > LEAST_SITES * (weights**2).sum(axis=0)) & (total > 0.5)
+                terms = list(itertools.compress(terms, shared))
+            self._supported[level] = terms
+        return self._supported[level]
+
+
+def _above(level: Level) -> list[Level]:
+    return [(*level[:axis], step + 1, *level[axis + 1 :]) for axis, step in enumerate(level)]
+
+
+def _closure(top: Level) -> set[Level]:
+    return set(itertools.product(*(range(step + 1) for step in top)))
+
+
+def _is_pure(trial: set[Level]) -> bool:
+    """Say whether the levels all lie along an axis."""
+    return all(np.count_nonzero(level) == 1 for level in trial)
+
+
+def _hotelling(fit: Coefficients, terms: IntArray) -> FloatArray:
+    """Test, in each output, that the coefficients of ``terms`` vanish. Return the chances."""
+    values = fit.values[terms].T
+    deviations = fit.deviations[:, terms].transpose(2, 0, 1)
+    floor = (ROUNDING * np.abs(fit.values).max(axis=0)) ** 2 + np.finfo(float).tiny
+    covariance = deviations.swapaxes(1, 2) @ deviations + floor[:, None, None] * np.eye(terms.size)
+    direction = np.linalg.solve(covariance, values[..., None])
+    wald = np.maximum((values * direction[..., 0]).sum(axis=1), 0)
+    freedom = min(fit.freedom, 1e6)
+    rest = np.full(len(values), freedom - terms.size + 1.0)
+    ratio = wald * rest / (freedom * terms.size)
+    if fit.freedom < np.inf:
+        # Where a few blocks hold all the evidence, its variance has that few degrees of freedom.
+        squares = (deviations @ direction)[..., 0] ** 2
+        shares = squares / (squares.sum(axis=1, keepdims=True) + np.finfo(float).tiny)
+        rest = rest / np.maximum(1, (shares**2).sum(axis=1) * freedom / NORMAL_KURTOSIS)
+    return fdtrc(terms.size, rest, ratio)

@@ -1,0 +1,1 @@
+"""Drift and diffusion from a recorded series."""

@@ -1,0 +1,110 @@
+"""The functions of a ``coarse.hierarchy.Hierarchy``, evaluated along rows of points.
+
+Points are in box units, in which the box is [-1, 1] on each axis. They run along the last axis
+of every array, so that each loop vectorises.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from eqfree.core.arrays import BoolArray, FloatArray, IntArray
+from eqfree.kernels.intrinsics import nearest_whole, select
+from eqfree.kernels.jit import inline, kernel
+from eqfree.kernels.vector_math import sine_and_cosine
+
+# Which axes are rings, the last polynomial degree, and each term's function on each axis.
+Layout: TypeAlias = tuple[BoolArray, int, IntArray]
+
+TILE = 256
+
+
+@inline
+def _fill_harmonics(u: FloatArray, count: int, last: int, table: FloatArray) -> None:
+    """Write the cosines to odd rows and the sines to even ones."""
+    for point in range(count):
+        # A quarter of the angle needs no range reduction, and two doublings restore it.
+        sine, cosine = sine_and_cosine((u[point] - 2 * nearest_whole(u[point] / 2)) * (math.pi / 4))
+        sine, cosine = 2 * sine * cosine, 1 - 2 * sine * sine
+        table[1, point] = 1 - 2 * sine * sine
+        table[2, point] = 2 * sine * cosine
+    for row in range(3, last + 1, 2):
+        for point in range(count):
+            cosine, sine = table[row - 2, point], table[row - 1, point]
+            table[row, point] = cosine * table[1, point] - sine * table[2, point]
+            table[row + 1, point] = sine * table[1, point] + cosine * table[2, point]
+
+
+@inline
+def _fill_line(u: FloatArray, count: int, last: int, degree: int, table: FloatArray) -> None:
+    """Write Legendre polynomials, then a cubic B-spline on each knot that a halving adds."""
+    for point in range(count):
+        table[1, point] = u[point]
+    for row in range(2, min(last, degree) + 1):
+        near, far = (2 * row - 1) / row, (row - 1) / row
+        out, previous, before = table[row], table[row - 1], table[row - 2]
+        for point in range(count):
+            out[point] = near * u[point] * previous[point] - far * before[point]
+    cells = 1
+    for row in range(degree + 1, last + 1):
+        if row - degree == 2 * cells:
+            cells *= 2
+        knot = 2 * (row - degree - cells) + 1 - cells
+        out = table[row]
+        for point in range(count):
+            distance = abs(u[point] * cells - knot)
+            outer = select(distance < 2, 2 - distance, 0.0)
+            inner = select(distance < 1, 1 - distance, 0.0)
+            out[point] = 0.25 * outer * outer * outer - inner * inner * inner
+
+
+@inline
+def new_table(layout: Layout, width: int) -> FloatArray:
+    """Allocate the working space of ``fill_basis``."""
+    terms = layout[2]
+    return np.ones((terms.shape[1], terms.max() + 3, width))
+
+
+@kernel
+def fill_basis(
+    u: FloatArray, count: int, layout: Layout, table: FloatArray, out: FloatArray
+) -> None:
+    """Evaluate at the first ``count`` columns of ``u`` (d, width), into ``out`` (p, width)."""
+    rings, degree, terms = layout
+    for axis in range(len(u)):
+        last = 0
+        for term in range(len(terms)):
+            last = max(last, terms[term, axis])
+        if rings[axis]:
+            _fill_harmonics(u[axis], count, last, table[axis])
+        else:
+            _fill_line(u[axis], count, last, degree, table[axis])
+    for term in range(len(terms)):
+        product, factor = out[term], table[0, terms[term, 0]]
+        for point in range(count):
+            product[point] = factor[point]
+        for axis in range(1, len(u)):
+            if terms[term, axis]:
+                factor = table[axis, terms[term, axis]]
+                for point in range(count):
+                    product[point] *= factor[point]
+
+
+@kernel
+def evaluate_basis(points: FloatArray, layout: Layout) -> FloatArray:
+    """Evaluate at (n, d) points, as (n, p)."""
+    size = len(layout[2])
+    values = np.empty((len(points), size))
+    u = np.empty((points.shape[1], TILE))
+    table, tile = new_table(layout, TILE), np.empty((size, TILE))
+    for first in range(0, len(points), TILE):
+        count = min(TILE, len(points) - first)
+        for axis in range(len(u)):
+            for point in range(count):
+                u[axis, point] = points[first + point, axis]
+        fill_basis(u, count, layout, table, tile)
+        for point in range(count):
+            for term in range(size):
+                values[first + point, term] = tile[term, point]
+    return values
