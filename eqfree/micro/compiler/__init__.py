@@ -1,0 +1,1 @@
+"""From a model's plain Python methods to cached SIMD kernels."""

@@ -1,0 +1,234 @@
+"""The one way to a simulator."""
+
+import copy
+import math
+import numbers
+import time
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqfree.core.arrays import BoolArray, FloatArray, IntArray, RngLike
+from eqfree.core.bursts import Bursts
+from eqfree.core.cost import Cost
+from eqfree.core.errors import BudgetExceeded, InputError
+from eqfree.core.inputs import as_count, as_floats, as_positive, as_times
+from eqfree.core.provenance import Provenance
+from eqfree.core.seeds import draw_entropy, stream_key
+from eqfree.core.variables import Variable, as_variables, box, unwrap
+from eqfree.micro.model import MicroModel
+from eqfree.micro.parameters import plain_parameters, with_parameters
+from eqfree.micro.request import Request
+from eqfree.sampling.execution import run_request
+from eqfree.sampling.progress import Progress
+
+# 8 GB of float64.
+MOST_RECORDED_VALUES = 10**9
+
+
+@attrs.frozen
+class FreshStream:
+    """A stream that no name can collide with."""
+
+    number: int
+
+
+@attrs.define
+class _Account:
+    """What the samplers of one family share."""
+
+    cost: Cost = Cost()
+    streams: int = 0
+
+
+class Sampler:
+    """Runs bursts of a model, repeatably, and counts their cost.
+
+    A burst's noise depends only on the entropy, the stream and the burst's number, so results are
+    the same bits for any number of workers.
+
+    Parameters
+    ----------
+    rng
+        A seed, SeedSequence or Generator. None takes fresh entropy, which results record.
+    workers
+        Threads for a compiled model; by default, all cores.
+    budget
+        The most micro time (the summed length of all bursts) that may be spent.
+    progress
+        Whether to show a bar. By default it appears on long work in a terminal or notebook.
+    entropy
+        In place of ``rng``, the ``provenance.entropy`` of a result to repeat.
+    """
+
+    def __init__(
+        self,
+        model: MicroModel,
+        *,
+        rng: RngLike = None,
+        workers: int | None = None,
+        budget: float | None = None,
+        progress: bool | None = None,
+        entropy: str | None = None,
+    ) -> None:
+        if not isinstance(model, MicroModel):
+            hint = f" Call it: {model.__name__}()." if isinstance(model, type) else ""
+            raise InputError(f"The model must be a MicroModel instance, not {model!r}.{hint}")
+        self.model = model
+        self.entropy = draw_entropy(rng) if entropy is None else _parse_entropy(entropy, rng)
+        self.workers = None if workers is None else as_count(workers, "workers")
+        self.budget = None if budget is None else as_positive(budget, "budget")
+        self.progress = Progress(progress)
+        self._seed = int(rng) if isinstance(rng, numbers.Integral) else None
+        self._account = _Account()
+
+    @property
+    def cost(self) -> Cost:
+        return self._account.cost
+
+    @property
+    def remaining(self) -> float:
+        """The micro time left in the budget; infinite without one."""
+        return math.inf if self.budget is None else self.budget - self.cost.micro_time
+
+    @property
+    def provenance(self) -> Provenance:
+        cls = type(self.model)
+        name = f"{cls.__module__}:{cls.__qualname__}"
+        return Provenance(name, plain_parameters(self.model), self.entropy.hex(), self._seed)
+
+    def with_params(self, **changes: Any) -> Self:
+        """Return a sampler of the changed model that shares seeds, cost, budget and workers."""
+        return self.with_model(with_parameters(self.model, changes))
+
+    def with_model(self, model: MicroModel) -> Self:
+        """Return a sampler of another model that shares seeds, cost, budget and workers."""
+        sibling = copy.copy(self)
+        sibling.model = model
+        return sibling
+
+    def fresh_stream(self) -> FreshStream:
+        """Reserve an unused stream, to pass to several calls of ``sample``."""
+        self._account.streams += 1
+        return FreshStream(self._account.streams)
+
+    def variables(self, dimension: int) -> tuple[Variable, ...]:
+        return as_variables(self.model.variables, dimension)
+
+    def can_lift(self, starts: FloatArray) -> BoolArray:
+        """Say which of (k, d) starts lie within the model's bounds and are feasible."""
+        low, high = box(self.variables(starts.shape[1]))
+        inside = ((low <= starts) & (starts <= high)).all(axis=1)
+        if type(self.model).feasible is not MicroModel.feasible:
+            inside[inside] = [bool(self.model.feasible(start)) for start in starts[inside]]
+        return inside
+
+    def sample(
+        self,
+        x: ArrayLike,
+        times: ArrayLike,
+        n: int,
+        *,
+        stream: int | str | FreshStream | None = None,
+        common: ArrayLike | None = None,
+    ) -> Bursts:
+        """Run ``n`` bursts from each start, those of the first start first.
+
+        Parameters
+        ----------
+        x : (d,) or (k, d) array
+        times : (m,) array
+            Absolute times to record, the first being the start.
+        stream
+            By default each call has fresh noise. Naming a stream again repeats its noise, which
+            gives common random numbers.
+        common : (k,) array of integers from 0, optional
+            Starts with one label share their noise, and the bursts that do share a group.
+        """
+        starts, times, n = self._as_starts(x), as_times(times), as_count(n, "n")
+        variables = self.variables(starts.shape[1])
+        self._admit(starts, times, n)
+        key = stream_key(
+            self.entropy, _stream_name(self.fresh_stream() if stream is None else stream)
+        )
+        burst_numbers = (_as_labels(common, len(starts))[:, None] * n + np.arange(n)).ravel()
+        request = Request(np.repeat(starts, n, axis=0), burst_numbers, times, key)
+        paths = unwrap(self._run(request), variables, request.starts)
+        # Labels carry the stream, so that joined ensembles are grouped by the noise they share.
+        groups = burst_numbers + int(key[0] >> np.uint64(2))
+        return Bursts.from_checked(times, paths, request.starts, groups, variables, self.provenance)
+
+    def _as_starts(self, x: ArrayLike) -> FloatArray:
+        starts = np.array(as_floats(x, "x"), ndmin=2, order="C")
+        if starts.ndim != 2 or starts.size == 0:
+            raise InputError(f"x must have shape (d,) or (starts, d), not {np.shape(x)}.")
+        return starts
+
+    def _admit(self, starts: FloatArray, times: FloatArray, n: int) -> None:
+        """Refuse a request that is too large, outside the domain or over the budget."""
+        values = starts.size * n * times.size
+        if values > MOST_RECORDED_VALUES:
+            raise InputError(
+                f"These bursts would record {values:.3g} values, and the limit for one call is "
+                f"{MOST_RECORDED_VALUES:.0e}. Record fewer times, or sample in batches."
+            )
+        inside = self.can_lift(starts)
+        if not inside.all():
+            raise InputError(
+                f"The start {starts[np.argmin(inside)].tolist()} lies outside the model's domain: "
+                "its variables' bounds, or what feasible() accepts."
+            )
+        needed = len(starts) * n * (times[-1] - times[0])
+        if needed > self.remaining + 1e-9 * needed:
+            raise BudgetExceeded(
+                f"These bursts need micro time {needed:.4g}, but only {self.remaining:.4g} is left "
+                f"of the budget of {self.budget:.4g}."
+            )
+
+    def _run(self, request: Request) -> FloatArray:
+        paths = np.empty(request.shape)
+        duration = float(request.times[-1] - request.times[0])
+        began, done = time.perf_counter(), 0
+        try:
+            with self.progress.task("sample"):
+                self.progress.expect(len(request) * duration, at_least=True)
+                for count in run_request(self.model, request, self.workers, paths):
+                    done += count
+                    self.progress.advance(count * duration)
+        finally:
+            self._account.cost += Cost(done, 0, done * duration, time.perf_counter() - began)
+        return paths
+
+
+def as_sampler(source: Sampler | MicroModel) -> Sampler:
+    """Give a bare model a default sampler."""
+    return source if isinstance(source, Sampler) else Sampler(source)
+
+
+def _parse_entropy(text: str, rng: RngLike) -> bytes:
+    if rng is not None:
+        raise InputError("Give either rng or entropy, not both.")
+    if not isinstance(text, str) or len(text) != 32 or text.strip("0123456789abcdef"):
+        raise InputError(f"entropy must be 32 hexadecimal digits, not {text!r}.")
+    return bytes.fromhex(text)
+
+
+def _stream_name(stream: object) -> str:
+    if isinstance(stream, FreshStream):
+        return f"fresh {stream.number}"
+    if isinstance(stream, numbers.Integral):
+        return f"number {stream}"
+    if isinstance(stream, str):
+        return f"name {stream}"
+    raise InputError(f"stream must be a whole number or text, not {stream!r}.")
+
+
+def _as_labels(common: ArrayLike | None, count: int) -> IntArray:
+    if common is None:
+        return np.arange(count)
+    labels = np.asarray(common)
+    if labels.shape != (count,) or labels.dtype.kind not in "iu" or (labels < 0).any():
+        raise InputError(f"common must hold a whole number from 0 for each of {count} starts.")
+    return labels.astype(np.int64)
