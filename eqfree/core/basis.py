@@ -23,34 +23,48 @@ class Basis(Protocol):
 
 @attrs.frozen(eq=False)
 class Monomials:
-    """Products of powers of ``(x - centre) / scale``; ``powers`` is (p, d), constant first."""
+    """Products of powers of ``(x - centre) / scale``.
+
+    ``powers`` is (p, d), as ``monomial_powers`` lists them: each row comes after its divisors.
+    """
 
     centre: FloatArray
     scale: FloatArray
     powers: IntArray
 
     def __call__(self, x: FloatArray) -> FloatArray:
-        return self._products(x, self.powers)
+        offsets = np.moveaxis((x - self.centre) / self.scale, -1, 0).copy()
+        products = np.empty((len(self.powers), *x.shape[:-1]))
+        products[0] = 1.0
+        _, steps = _divisors(self.powers.tobytes(), self.centre.size)
+        for row, divisor, axis in steps:
+            np.multiply(products[divisor], offsets[axis], out=products[row, ...])
+        return np.moveaxis(products, 0, -1)
 
     def gradient(self, x: FloatArray) -> FloatArray:
-        lowered = np.maximum(self.powers[:, None, :] - np.eye(self.centre.size, dtype=int), 0)
-        products = self._products(x, lowered.reshape(-1, self.centre.size))
-        return products.reshape(*x.shape[:-1], *self.powers.shape) * (self.powers / self.scale)
-
-    def _products(self, x: FloatArray, powers: IntArray) -> FloatArray:
-        offsets = (x - self.centre) / self.scale
-        ladder = np.ones((*offsets.shape, self.powers.max() + 1))
-        for power in range(1, ladder.shape[-1]):
-            ladder[..., power] = ladder[..., power - 1] * offsets
-        products = ladder[..., 0, powers[:, 0]]
-        for axis in range(1, self.centre.size):
-            products *= ladder[..., axis, powers[:, axis]]
-        return products
+        lowered, _ = _divisors(self.powers.tobytes(), self.centre.size)
+        return self(x)[..., lowered] * (self.powers / self.scale)
 
 
 @functools.cache
-def monomial_powers(dimension: int, degree: int, mixed_degree: int | None = None) -> IntArray:
-    """List the powers up to a total ``degree``; products of variables stop at ``mixed_degree``."""
+def _divisors(powers: bytes, dimension: int) -> tuple[IntArray, list[tuple[int, int, int]]]:
+    """Find the row of each monomial over each variable, and one way to build each by a product."""
+    table = np.frombuffer(powers, dtype=np.int64).reshape(-1, dimension)
+    rows = {tuple(row): index for index, row in enumerate(table.tolist())}
+    quotients = np.maximum(table[:, None] - np.eye(dimension, dtype=np.int64), 0).tolist()
+    lowered = np.array([[rows[tuple(quotient)] for quotient in row] for row in quotients])
+    axes = table.argmax(axis=1).tolist()
+    return lowered, [(row, lowered[row, axes[row]], axes[row]) for row in range(1, len(table))]
+
+
+@functools.cache
+def monomial_powers(
+    dimension: int, degree: int, mixed_degree: int | None = None, factors: int | None = None
+) -> IntArray:
+    """List the powers up to a total ``degree``, constant first.
+
+    Products of different variables stop at ``mixed_degree``, and at ``factors`` variables.
+    """
     mixed_degree = degree if mixed_degree is None else mixed_degree
     rows = [np.zeros(dimension, dtype=np.int64)]
     for order in range(1, degree + 1):
@@ -58,8 +72,9 @@ def monomial_powers(dimension: int, degree: int, mixed_degree: int | None = None
             rows.extend(order * np.eye(dimension, dtype=np.int64))
             continue
         for axes in itertools.combinations_with_replacement(range(dimension), order):
-            rows.append(np.bincount(axes, minlength=dimension))
-    powers = np.array(rows)
+            if len(set(axes)) <= (factors or dimension):
+                rows.append(np.bincount(axes, minlength=dimension))
+    powers = np.array(rows, dtype=np.int64)
     powers.flags.writeable = False
     return powers
 

@@ -4,6 +4,7 @@ from typing import Protocol, runtime_checkable
 
 from eqfree.core.basis import Basis, Coefficients
 from eqfree.core.bursts import Bursts
+from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
 
 
@@ -26,3 +27,12 @@ class Estimator(Protocol):
 
         Raises ``ScaleError`` where the bursts do not resolve it.
         """
+
+
+def as_estimator(estimator: object) -> Estimator:
+    if isinstance(estimator, type) or not isinstance(estimator, Estimator):
+        raise InputError(
+            "estimator must be an instance with the methods drift and diffusion, such as "
+            f"eq.LeastSquares(), not {estimator!r}."
+        )
+    return estimator

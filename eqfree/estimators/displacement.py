@@ -1,0 +1,249 @@
+"""Diffusion from the slope of the mean-square displacement (MSD), at a lag on its plateau.
+
+Fast variables add a constant to the MSD once they have decorrelated, and so does observation
+noise. The slope S(k) = (MSD(2k) - MSD(k)) / (k dt) is free of it. Lags count recorded steps.
+"""
+
+import functools
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.bursts import Bursts
+from eqfree.core.errors import ScaleError
+from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
+from eqfree.core.results.local_fit import LagCurve
+from eqfree.core.uncertainty import student_quantile, widened
+from eqfree.estimators.path_regression import dense_labels, group_sums
+
+# Relative variances of a slope above which it is not used, and not trusted to veto a plateau.
+USABLE_VARIANCE = 0.5
+PRECISE_VARIANCE = 0.1
+# With no plateau in reach, a slope that still changes by more than this per octave is refused.
+LARGEST_CHANGE = 0.25
+# A slope within this share of the later ones shows that the fast variables have forgotten.
+FORGOTTEN = 0.03
+FEWEST_REPLICATES = 20
+
+
+@attrs.frozen(eq=False)
+class Displacement:
+    """The MSD of centred paths, and its slopes.
+
+    Attributes
+    ----------
+    paths : (n, m, d) array
+    lags : (k,) array
+    first : (d,) array
+        MSD(1) / dt, the plain quadratic variation.
+    slopes, chords : (k, d) arrays
+        S(k), and MSD(k) / (k dt).
+    covariance : (k, k) array
+        Of the slopes of a unit Brownian motion.
+    """
+
+    paths: FloatArray
+    labels: IntArray
+    step: float
+    lags: IntArray
+    first: FloatArray
+    slopes: FloatArray
+    chords: FloatArray
+    covariance: FloatArray
+
+    @property
+    def samples(self) -> int:
+        """The number of independent increments."""
+        return max(int(self.labels.max()), 1) * (self.paths.shape[1] - 1)
+
+    def gaps(self, index: int) -> tuple[FloatArray, FloatArray]:
+        """Return how far each later slope is from this one, and that gap's standard error."""
+        variances = np.diag(self.covariance)
+        spread = variances[index] + variances[index + 1 :] - 2 * self.covariance[index, index + 1 :]
+        size = np.maximum(self.slopes[index], self.chords[index])
+        return np.abs(self.slopes[index + 1 :] - self.slopes[index]), np.sqrt(spread)[
+            :, None
+        ] * size
+
+    def is_past_ballistic(self, index: int) -> FloatArray:
+        """Smooth paths have S = 3 k MSD(1) / dt, which this excludes at small lags."""
+        slope = self.slopes[index]
+        return (self.first == 0) | ((slope > 0) & (self.lags[index] * self.first >= 0.7 * slope))
+
+    def plateau(self) -> int:
+        """Return the index of the first lag at which every variable's slope has levelled off."""
+        found = np.zeros(self.first.size, dtype=bool)
+        for index in range(len(self.lags)):
+            gaps, errors = self.gaps(index)
+            precise = np.diag(self.covariance)[index + 1 :] <= PRECISE_VARIANCE
+            near = (gaps[:2] <= 2 * errors[:2]).all(axis=0)
+            far = (gaps[precise] <= 4 * errors[precise]).all(axis=0)
+            found |= self.is_past_ballistic(index) & near & far
+            if found.all():
+                break
+        return index
+
+    def memory(self) -> int:
+        """Return the lag past which the increments show no memory that matters; 0 if white."""
+        for index, lag in enumerate(self.lags):
+            gaps, errors = self.gaps(index)
+            level = (gaps <= 3.5 * errors + FORGOTTEN * np.abs(self.slopes[index])).all()
+            if level and self.is_past_ballistic(index).all():
+                return 0 if lag == 1 and self.is_white() else int(lag)
+        return int(2 * self.lags[-1])
+
+    def smoothness(self) -> int:
+        """Return about three correlation times of the velocity of smooth paths; 0 for rough ones."""
+        smooth = self.slopes[0] > 1.5 * self.first
+        ratios = self.slopes[self.plateau(), smooth] / self.first[smooth]
+        return int(np.ceil(1.5 * ratios.max(initial=0.0)))
+
+    def is_white(self) -> bool:
+        allowed = (FORGOTTEN + 7 / np.sqrt(self.samples)) * self.first
+        return bool((np.abs(self.slopes[0] - self.first) <= allowed).all())
+
+    def chosen(self) -> int | None:
+        """Return the index of twice the plateau's lag, where what is left of the bias is small."""
+        index = int(np.searchsorted(self.lags, 2 * self.lags[self.plateau()]))
+        return index if index < len(self.lags) else None
+
+    def curve(self) -> LagCurve:
+        errors = np.sqrt(np.diag(self.covariance))[:, None] * np.maximum(self.slopes, self.chords)
+        index = self.chosen()
+        lag = self.lags[-1 if index is None else index] * self.step
+        return LagCurve(self.lags * self.step, Estimate.symmetric(self.slopes, errors), float(lag))
+
+
+def centred(bursts: Bursts) -> tuple[FloatArray, IntArray]:
+    """Remove the mean path or, from a lone group, its chord. Also return dense group labels."""
+    labels = dense_labels(bursts.groups)
+    paths = bursts.paths - bursts.paths[:, :1]
+    # Rounding would otherwise pass for noise in a deterministic model.
+    rounding = 16 * np.spacing(np.abs(bursts.paths[:, -1]).max(axis=0))
+    if labels.max() == 0:
+        paths -= paths[:, -1:] * np.linspace(0, 1, paths.shape[1])[:, None]
+    else:
+        paths -= paths.mean(axis=0)
+        paths /= np.sqrt(1 - np.square(np.bincount(labels) / len(labels)).sum())
+    return paths * (np.abs(paths[:, -2:]).max(axis=(0, 1)) > rounding), labels
+
+
+def mean_square_displacement(paths: FloatArray, lag: int) -> FloatArray:
+    """Average the squared ``lag``-step increments of (n, m, d) paths, as (d,)."""
+    increments = (paths[:, lag:] - paths[:, :-lag]).reshape(-1, paths.shape[2])
+    return np.einsum("ij,ij->j", increments, increments) / len(increments)
+
+
+def measure_displacement(bursts: Bursts) -> Displacement:
+    """Compute the slopes of drift-compensated bursts at lags 1, 2, 3, 4, 6, 8, 12, ..."""
+    steps = bursts.times.size - 1
+    paths, labels = centred(bursts)
+    alone = labels.max() == 0
+    if steps < (6 if alone else 2):
+        raise ScaleError(
+            f"{steps + 1} recorded times are too few to tell diffusion from fast fluctuations. "
+            "Record 17 or more."
+        )
+    lags, covariance = _brownian_covariance(steps, steps // (6 if alone else 2))
+    covariance = covariance / max(labels.max(), 1)
+    count = max(int(np.sum(np.diag(covariance) <= USABLE_VARIANCE)), 1)
+    lags, covariance = lags[:count], covariance[:count, :count]
+    squares = {lag: mean_square_displacement(paths, lag) for lag in {*lags, *(2 * lags)}}
+    spans = (lags * bursts.step)[:, None]
+    chords = np.array([squares[lag] for lag in lags]) / spans
+    slopes = np.array([squares[2 * lag] for lag in lags]) / spans - chords
+    if alone:
+        slopes /= _chord_loss(lags, steps)[:, None]
+    return Displacement(paths, labels, bursts.step, lags, chords[0], slopes, chords, covariance)
+
+
+def _chord_loss(lag: IntArray, steps: int) -> FloatArray:
+    """Return the share of the slope that a path keeps when its chord is removed."""
+    return 1 - 3 * lag / steps
+
+
+@functools.lru_cache(maxsize=64)
+def _brownian_covariance(steps: int, top: int) -> tuple[IntArray, FloatArray]:
+    """Return the lags up to ``top``, and the covariance of the slopes of one unit random walk."""
+    octaves = 2 ** np.arange(steps.bit_length())
+    lags = np.union1d(octaves, 3 * octaves)
+    lags = lags[lags <= top]
+
+    @functools.cache
+    def between(long: int, short: int) -> float:
+        if long < short:
+            return between(short, long)
+        shifts = np.arange(1 - short, long, dtype=np.float64)
+        overlap = np.minimum(long, shifts + short) - np.maximum(0, shifts)
+        windows = steps - long + 1, steps - short + 1
+        pairs = np.maximum(np.minimum(windows[0], windows[1] - shifts) - np.maximum(0, -shifts), 0)
+        return float(2 * pairs @ overlap**2 / (windows[0] * windows[1]))
+
+    table = [
+        [
+            between(2 * a, 2 * b) - between(2 * a, b) - between(a, 2 * b) + between(a, b)
+            for b in lags
+        ]
+        for a in lags
+    ]
+    return lags, np.array(table) / np.outer(lags, lags)
+
+
+def slope_of_each(paths: FloatArray, lag: int, step: float) -> FloatArray:
+    """Return the slope matrix of each of (n, m, d) paths, as (n, d, d)."""
+    short, long = paths[:, lag:] - paths[:, :-lag], paths[:, 2 * lag :] - paths[:, : -2 * lag]
+    squares = [np.swapaxes(moves, 1, 2) @ moves / moves.shape[1] for moves in (short, long)]
+    return (squares[1] - squares[0]) / (lag * step)
+
+
+def plateau_diffusion(measured: Displacement) -> Estimate:
+    """Estimate the (d, d) diffusion. With no plateau, widen the interval or refuse."""
+    index = measured.chosen()
+    if index is not None and (measured.slopes[index] > 0)[measured.first > 0].all():
+        return _estimate_at(measured, index)
+    index = len(measured.lags) - 1 if index is None else index
+    earlier = int(np.searchsorted(measured.lags, measured.lags[index] / 2))
+    slope = measured.slopes[index]
+    if index:
+        change, error = (part[index - earlier - 1] for part in measured.gaps(earlier))
+    else:
+        change, error = np.abs(slope - measured.first), 2 * measured.first / measured.samples**0.5
+    moving = (change > LARGEST_CHANGE * slope) & (change > 2 * error)
+    if (moving | ~measured.is_past_ballistic(index)).any():
+        lag, longest = measured.lags[index] * measured.step, measured.paths.shape[1] - 1
+        raise ScaleError(
+            f"The diffusion estimate has not levelled off by the longest usable lag, {lag:.3g}: "
+            f"healed bursts of length {longest * measured.step:.3g} are too short, or too few, to "
+            "outlast the fast variables. Run longer bursts."
+        )
+    return widened(_estimate_at(measured, index), np.sqrt(np.outer(change, change)))
+
+
+def _estimate_at(measured: Displacement, index: int) -> Estimate:
+    from scipy.special import chdtri
+
+    lag, paths, labels = measured.lags[index], measured.paths, measured.labels
+    each = slope_of_each(paths, lag, measured.step)
+    loss = _chord_loss(lag, paths.shape[1] - 1) if labels.max() == 0 else 1.0
+    value = each.mean(axis=0) / loss
+    sizes = np.sqrt(np.diag(value))
+    stderr = np.sqrt(measured.covariance[index, index] / 2) * np.hypot(
+        np.outer(sizes, sizes), value
+    )
+    # Heavy tails make the scatter larger than Brownian motion's, so take the larger of the two.
+    cuts = min(-(-FEWEST_REPLICATES // (labels.max() + 1)), (paths.shape[1] - 1) // (4 * lag))
+    parts = np.array_split(paths, cuts, axis=1) if cuts > 1 else []
+    slopes = [slope_of_each(part, lag, measured.step) for part in parts] or [each]
+    mean = np.mean(slopes, axis=(0, 1))
+    scores = np.concatenate([group_sums(part - mean, labels) for part in slopes])
+    if len(scores) >= 4:
+        scatter = np.linalg.norm(scores, axis=0) / (len(paths) * len(slopes) * loss)
+        inflation = np.sqrt(len(scores) / (len(scores) - 1)) * student_quantile(len(scores) - 1)
+        stderr = np.maximum(stderr, scatter * inflation / NORMAL_QUANTILE)
+    low, high = value - NORMAL_QUANTILE * stderr, value + NORMAL_QUANTILE * stderr
+    for axis in np.flatnonzero(sizes):
+        entry = axis, axis
+        freedom = max(2 * (value[entry] / stderr[entry]) ** 2, 1.0)
+        low[entry], high[entry] = value[entry] * freedom / chdtri(freedom, [0.025, 0.975])
+    return Estimate(value, stderr, low, high)

@@ -1,0 +1,111 @@
+"""Regressing what bursts did on a basis, integrated along their paths."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.basis import Basis, Coefficients
+from eqfree.core.bursts import Bursts
+from eqfree.core.errors import InputError
+from eqfree.estimators.regression import solve_rows
+
+# Points at which a basis is evaluated at once, so that the work stays in the cache.
+CHUNK_POINTS = 8192
+
+
+@attrs.frozen(init=False, eq=False, repr=False)
+class Pieces(Bursts):
+    """Stretches cut from bursts. The start of each is an earlier state of its own burst."""
+
+    __init__ = Bursts.__init__
+
+
+def cut_into_pieces(bursts: Bursts, lag: int, length: int, independent: bool) -> Pieces:
+    """Cut rows ``lag`` onwards into stretches of ``length`` steps, started ``lag`` rows earlier.
+
+    The noise spreads the states, so slopes can be fitted even where all bursts share one start.
+    ``independent`` gives each stretch a group of its own.
+    """
+    firsts = range(bursts.times.size - 1 - length, lag - 1, -length)
+    paths = np.concatenate([bursts.paths[:, first : first + length + 1] for first in firsts])
+    starts = np.concatenate([bursts.paths[:, first - lag] for first in firsts])
+    groups = np.tile(dense_labels(bursts.groups), len(firsts))
+    if independent:
+        groups += len(bursts) * np.repeat(np.arange(len(firsts)), len(bursts))
+    times = bursts.times[lag : lag + length + 1]
+    return Pieces.from_checked(times, paths, starts, groups, bursts.variables, bursts.provenance)
+
+
+def dense_labels(groups: IntArray) -> IntArray:
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def group_sums(values: FloatArray, labels: IntArray) -> FloatArray:
+    """Add up the rows that share a dense label."""
+    flat = values.reshape(len(values), -1)
+    order = np.argsort(labels, kind="stable")
+    firsts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    sums = flat[order] if len(firsts) == len(flat) else np.add.reduceat(flat[order], firsts)
+    return sums.reshape(-1, *values.shape[1:])
+
+
+def _chunks(bursts: Bursts) -> Iterator[FloatArray]:
+    size = max(CHUNK_POINTS // bursts.times.size, 1)
+    return (bursts.paths[first : first + size] for first in range(0, len(bursts), size))
+
+
+def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
+    """Integrate each basis function along each path by the trapezoid rule, as (n, p)."""
+    weights = np.convolve(np.diff(bursts.times), [0.5, 0.5])
+    return np.concatenate([(np.moveaxis(basis(x), -1, 0) @ weights).T for x in _chunks(bursts)])
+
+
+def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts:
+    """Subtract from each path the integral of a fitted drift along it."""
+    drift = np.concatenate(
+        [np.tensordot(coefficients.T, np.moveaxis(basis(x), -1, 0), 1) for x in _chunks(bursts)],
+        axis=1,
+    )
+    steps = (drift[:, :, 1:] + drift[:, :, :-1]) * (np.diff(bursts.times) / 2)
+    paths = bursts.paths.copy()
+    paths[:, 1:] -= np.moveaxis(np.cumsum(steps, axis=2), 0, -1)
+    return bursts.with_paths(paths)
+
+
+def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coefficients:
+    """Fit (n, k) responses to the path integrals of a basis, with the starts as instruments.
+
+    Where the bursts of a group share their noise, differences within groups fix slopes and
+    curvatures almost free of it. Generalised least squares weights those differences by how
+    closely the bursts did follow each other, so nothing is lost where they did not.
+    """
+    labels = dense_labels(bursts.groups)
+    sizes = np.bincount(labels)
+    if len(sizes) < 2:
+        raise InputError("Errors are taken across groups of bursts, so at least two are needed.")
+    regressors, instruments = path_integrals(bursts, basis), basis(bursts.starts)
+    # A later piece's start holds an earlier one's noise, so pieces must not be differenced.
+    if len(sizes) < len(bursts) and not isinstance(bursts, Pieces):
+        means = (group_sums(instruments, labels) / sizes[:, None])[labels]
+        within = instruments - means
+
+        def weighted(unshared: float) -> FloatArray:
+            between = unshared / (unshared + sizes[labels] * (1 - unshared))
+            return within + between[:, None] * means
+
+        trial = weighted(0.01).T
+        rough = np.linalg.lstsq(trial @ regressors, trial @ responses)[0]
+        instruments = weighted(unshared_noise(responses - regressors @ rough, labels))
+    return solve_rows(instruments, regressors, responses, labels)
+
+
+def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:
+    """Return the share of a burst's variance that the rest of its group does not have."""
+    sizes = np.bincount(labels)
+    within = residuals - (group_sums(residuals, labels) / sizes[:, None])[labels]
+    inside = np.square(within).sum(axis=0) / max(len(labels) - len(sizes), 1)
+    total = np.square(residuals).mean(axis=0)
+    shares = inside[total > 0] / total[total > 0]
+    return float(np.clip(shares.mean(), 1e-6, 1.0)) if shares.size else 1.0

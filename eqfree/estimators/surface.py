@@ -1,0 +1,83 @@
+"""The local polynomial drift, and the ladder of bases that it is chosen from."""
+
+import functools
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.basis import Coefficients, Monomials, monomial_powers
+from eqfree.core.bursts import Bursts
+from eqfree.core.errors import InputError
+from eqfree.core.uncertainty import Uncertain
+from eqfree.estimators.path_regression import compensate
+from eqfree.estimators.protocol import Estimator
+
+
+@functools.cache
+def basis_ladder(dimension: int) -> tuple[IntArray, ...]:
+    """List ever richer sets of powers. Each is checked against the next, so the last is not used.
+
+    The first is cubic: noise spreads the bursts, and curvature turns that spread into drift.
+    Products of variables are cut where their number would outgrow the data.
+    """
+    if dimension == 1:
+        levels = [(3,), (5,), (7,), (9,)]
+    elif dimension == 2:
+        levels = [(3,), (5,), (7,)]
+    elif dimension <= 4:
+        levels = [(3, 2), (4, 3), (5, 4)]
+    elif dimension <= 12:
+        levels = [(3, 2), (4, 3, 2), (5, 3, 2)]
+    else:
+        levels = [(3, 1), (3, 2)]
+    return tuple(monomial_powers(dimension, *level) for level in levels)
+
+
+@attrs.frozen(eq=False)
+class Surface:
+    """A fitted drift."""
+
+    basis: Monomials
+    coefficients: Coefficients
+
+    @classmethod
+    def fit(cls, estimator: Estimator, healed: Bursts, basis: Monomials) -> "Surface":
+        fitted = estimator.drift(healed, basis)
+        shape = len(basis.powers), healed.dimension
+        if not isinstance(fitted, Coefficients) or np.shape(fitted.values) != shape:
+            raise InputError(
+                f"{type(estimator).__name__}.drift must return eq.Coefficients of shape {shape}."
+            )
+        return cls(basis, fitted)
+
+    def value(self, x: FloatArray) -> FloatArray:
+        return self.basis(x) @ self.coefficients.values
+
+    def slope(self, x: FloatArray) -> FloatArray:
+        """Return the Jacobian at (..., d) points, as (..., d, d)."""
+        return self.coefficients.values.T @ self.basis.gradient(x)
+
+    def drift(self, x: FloatArray) -> Uncertain:
+        terms = self.basis(x)
+        fitted = self.coefficients
+        return Uncertain(terms @ fitted.values, terms @ fitted.deviations, fitted.freedom)
+
+    def jacobian(self, x: FloatArray) -> Uncertain:
+        """Return the (d, d) Jacobian at one point."""
+        fitted, terms = self.coefficients, self.basis.gradient(x)
+        deviations = np.swapaxes(fitted.deviations, 1, 2) @ terms
+        return Uncertain(fitted.values.T @ terms, deviations, fitted.freedom)
+
+    def residuals(self, bursts: Bursts) -> Bursts:
+        return compensate(bursts, self.basis, self.coefficients.values)
+
+
+def separation_bias(jacobian: FloatArray, healing: float, step: float) -> FloatArray:
+    """Return how far a coarse Jacobian is undefined, or blurred by the recording step.
+
+    It is defined only up to the ratio of the fast time, which healing outlasts several times
+    over, to the slow one. The trapezoid rule adds a second-order error.
+    """
+    square = jacobian @ jacobian
+    return np.abs(square) * healing / 8 + np.abs(square @ jacobian) * step**2 / 12
