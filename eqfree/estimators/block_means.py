@@ -24,6 +24,8 @@ LEAST_BLOCKS = 8
 # An estimate runs about ten checks, whose tails are a little heavier than Student's. At this level
 # for each, under one sound data set in a hundred is refused.
 FALSE_ALARMS = 1e-4
+# In variances. Noise alone passes this one time in twelve.
+NOISE_CUT = 3.0
 
 
 @attrs.frozen(eq=False)
@@ -72,9 +74,14 @@ def is_nonzero(statistic: FloatArray, slack: float) -> bool:
     return not abs(statistic[0]) <= slack + quantile * jackknife_error(statistic)
 
 
+def excess(statistic: FloatArray) -> float:
+    """Return the part of a jackknifed statistic's size that its noise does not readily explain."""
+    return math.sqrt(max(statistic[0] ** 2 - NOISE_CUT * jackknife_error(statistic) ** 2, 0.0))
+
+
 def from_logarithm(logarithm: FloatArray, other_error: float = 0.0) -> Estimate:
     """Turn the jackknifed logarithm of a positive quantity into its Estimate."""
     error = math.hypot(jackknife_error(logarithm), other_error)
     reach = student_quantile(logarithm.size - 2) * error
-    value = math.exp(logarithm[0])
+    value = np.exp(logarithm[0])
     return Estimate(value, value * error, value * math.exp(-reach), value * math.exp(reach))

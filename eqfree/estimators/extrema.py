@@ -39,8 +39,8 @@ def extrema_variation(data: ArrayLike | Bursts, dt: float | None = None) -> Esti
     memory = rough_memory(paths)
     if memory < LEAST_MEMORY:
         raise ScaleError(
-            f"The extrema sum needs smooth paths, with {LEAST_MEMORY} recorded steps in the time for "
-            f"which the velocity persists, but these have {max(memory, 0):.2g}. Record more finely."
+            f"The extrema sum needs smooth paths, with {LEAST_MEMORY} recorded steps in a fast "
+            f"time, but these have {max(memory, 0):.2g}. Record more finely."
         )
     if paths.shape[1] < LEAST_MEMORIES * memory:
         raise ScaleError(

@@ -25,7 +25,7 @@ def regress(
     """Solve the regression of (n, k) responses on (p, n, k) regressors."""
     cross = [[blocks.sums(left * right) for right in regressors] for left in instruments]
     response = [[blocks.sums(left * responses)] for left in instruments]
-    return solve_blocks(np.moveaxis(cross, 2, 0), np.moveaxis(response, 2, 0))
+    return solve_blocks(np.transpose(cross, (2, 0, 1)), np.transpose(response, (2, 0, 1)))
 
 
 def blocks_of(bursts: Bursts) -> Blocks:

@@ -5,7 +5,6 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import Monomials, monomial_powers, standard_error
 from eqfree.core.bursts import Bursts
-from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import widened
 from eqfree.estimators.displacement import measure_displacement
@@ -23,8 +22,6 @@ CLEAR = 3.0
 def model_free(bursts: Bursts) -> tuple[FloatArray, Estimate]:
     """Return the (n, m) paths less their drift, and a constant diffusion that assumes no model."""
     paths = without_trend(bursts)
-    if np.abs(paths).max() <= 16 * np.spacing(np.abs(bursts.paths).max()):
-        raise ScaleError("The paths are straight lines, with no diffusion to measure.")
     if np.unique(bursts.groups).size >= FEWEST_GROUPS:
         return paths, fit_local(bursts).diffusion[0, 0]
     residuals = bursts.with_paths(paths[:, :, None])

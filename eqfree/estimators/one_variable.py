@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.bursts import Bursts
-from eqfree.core.errors import InputError
+from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_floats, as_positive
 
@@ -34,12 +34,16 @@ def as_bursts(data: ArrayLike | Bursts, dt: float | None) -> Bursts:
 def without_trend(bursts: Bursts) -> FloatArray:
     """Return (n, m) paths that start at zero, less their mean velocity."""
     paths = bursts.paths[:, :, 0] - bursts.paths[:, :1, 0]
-    return paths - paths[:, -1].mean() * np.linspace(0, 1, paths.shape[1])
+    paths -= paths[:, -1].mean() * np.linspace(0, 1, paths.shape[1])
+    if np.abs(paths).max() <= 16 * np.spacing(np.abs(bursts.paths).max()):
+        raise ScaleError("The paths are straight lines, with no noise to measure.")
+    return paths
 
 
-def spanning(value: ArrayLike, reference: Estimate) -> Estimate:
-    """Give a value that may be biased the interval of an unbiased estimate, stretched to hold it."""
-    stderr = np.hypot(reference.stderr, np.subtract(value, reference.value))
+def spanning(biased: ArrayLike, reference: Estimate) -> Estimate:
+    """Give a biased value the interval of an unbiased estimate, stretched to hold it."""
+    value = np.asarray(biased, dtype=np.float64)
+    stderr = np.hypot(reference.stderr, value - reference.value)
     return Estimate(
         value, stderr, np.minimum(value, reference.low), np.maximum(value, reference.high)
     )

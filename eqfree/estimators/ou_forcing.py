@@ -116,7 +116,7 @@ class OUFit:
         """Describe the first lag at which the second differences have the wrong size."""
         longest = min(longest, (self.paths.shape[1] - 1) / (3 * self.blocks.parts))
         finest = self.bending / (roughness(1, self.memory) * displacement(1, self.memory))
-        for lag in 2 ** np.arange(1, int(math.log2(longest)) + 1):
+        for lag in (1 << power for power in range(1, int(longest).bit_length())):
             expected = finest * roughness(lag, self.memory) * displacement(lag, self.memory)
             # Neighbouring windows say nearly the same, so a long lag needs only some of them.
             spacing = max(lag // 8, 1)
@@ -128,6 +128,12 @@ class OUFit:
                     "as much, in mean square, as their finest steps imply"
                 )
         return None
+
+    def log_spread(self, lag: int) -> FloatArray:
+        """Return the jackknifed log of the mean-square displacement over the law's, at ``lag``."""
+        finest = self.bending / (2 * self.roughness * displacement(1, self.memory))
+        moves = self.blocks.means(np.square(self.paths[:, lag:] - self.paths[:, :-lag]))
+        return np.log(moves / (finest * displacement(lag, self.memory)))
 
     def wrong_tails(self) -> str | None:
         """Describe how the second differences depart from a normal law, if they do."""

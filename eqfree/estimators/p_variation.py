@@ -1,6 +1,5 @@
 """The diffusion from the total p-variation, calibrated on the multiscale OU process."""
 
-import contextlib
 import itertools
 import math
 
@@ -14,7 +13,7 @@ from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_positive
 from eqfree.estimators import p_variation_table as table
-from eqfree.estimators.block_means import Blocks, from_logarithm, is_nonzero
+from eqfree.estimators.block_means import Blocks, excess, from_logarithm, is_nonzero
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.ou_forcing import LEAST_STEPS, OUFit, disagree, not_ou, rough_memory, settled
 from eqfree.kernels.variation.total import p_variation
@@ -44,7 +43,8 @@ class PVariation(LeastSquares):
     The mean p-variation is divided by that of the multiscale OU process with the same fast time.
     That is exact for such forcing, and for Brownian motion, and biased otherwise. So the paths
     are checked against that law, and the estimate against other p and against ``LeastSquares``.
-    Disagreement raises ``ScaleError``. The drift is that of ``LeastSquares``.
+    Clear disagreement raises ``ScaleError``, and a hint of it widens the interval. The drift is
+    that of ``LeastSquares``.
 
     Parameters
     ----------
@@ -95,24 +95,39 @@ class PVariation(LeastSquares):
         fit = OUFit.checked(paths, blocks)
         step = bursts.step * fit.stride
         memory = fit.memory if self.eps is None else self._known_memory(fit, step)
-        results = {p: _calibrated(fit, p, memory) for p in (self.p, 1.0, 2.0)}
-        logarithm, table_error = results[self.p]
-        for p, (other, _) in results.items():
-            if is_nonzero(other - logarithm, SLACK):
-                ratio = math.exp(other[0] - logarithm[0])
-                raise not_ou(f"p = {p:g} gives {ratio:.3g} times the diffusion of p = {self.p:g}")
-        pulled = OUFit.at_stride(_pulled(fit.paths, math.exp(logarithm[0])), blocks, 1)
+        logarithm, table_error = _calibrated(fit, self.p, memory)
+        doubt = self._doubt(fit, memory, logarithm)
+        pulled = OUFit.at_stride(_pulled(fit, math.exp(logarithm[0])), blocks, 1)
         shifted = _calibrated(pulled, self.p, pulled.memory if self.eps is None else memory)[0]
-        other_error = math.hypot(table_error, shifted[0] - logarithm[0])
+        other_error = math.hypot(table_error, doubt, shifted[0] - logarithm[0])
         estimate = from_logarithm(logarithm + 2 * math.log(unit) - math.log(step), other_error)
         times = bursts.times[-paths.shape[1] :]
-        # Bursts can be too short for a plateau, yet follow the OU law at every lag that they hold.
-        free = None
-        with contextlib.suppress(ScaleError):
-            free = LeastSquares().diffusion(Bursts(times, paths * unit, groups=bursts.groups))[0, 0]
-        if free is not None and disagree(estimate, free):
+        free = LeastSquares().diffusion(Bursts(times, paths * unit, groups=bursts.groups))[0, 0]
+        if disagree(estimate, free):
             raise not_ou(f"p-variation gives a diffusion of {estimate}, the model-free way {free}")
         return estimate
+
+    def _doubt(self, fit: OUFit, memory: FloatArray, logarithm: FloatArray) -> float:
+        """Compare with other p and with long lags, where a slower fast mode would show.
+
+        A clear gap is refused. Of the rest, return the largest share that noise does not explain.
+        """
+        gaps = {
+            f"p = {p:g} gives {{}} times the diffusion of p = {self.p:g}": (
+                _calibrated(fit, p, memory)[0] - logarithm
+            )
+            for p in sorted({1.0, 2.0} - {self.p})
+        }
+        longest = (fit.paths.shape[1] - 1) // (2 * fit.blocks.parts)
+        for lag in (longest, math.ceil(longest / 4)):
+            moves = f"moves over {lag * fit.stride} recorded steps"
+            gaps[f"{moves} have {{}} times the variance that single steps imply"] = fit.log_spread(
+                lag
+            )
+        for evidence, gap in gaps.items():
+            if is_nonzero(gap, SLACK):
+                raise not_ou(evidence.format(f"{math.exp(gap[0]):.3g}"))
+        return max(map(excess, gaps.values()))
 
     def _known_memory(self, fit: OUFit, step: float) -> FloatArray:
         assert self.eps is not None
@@ -126,14 +141,20 @@ class PVariation(LeastSquares):
         return memory
 
 
-def _pulled(paths: FloatArray, variance: float) -> FloatArray:
-    """Add the restoring drift that these paths could hide: one standard error of its rate.
+def _pulled(fit: OUFit, variance: float) -> FloatArray:
+    """Add to the paths as much restoring drift as they show or, if more, as they could hide.
 
     The drift that was removed is no better known than that, and the interval has to allow for it.
     """
-    offsets = paths - paths.mean()
-    rate = math.sqrt(variance / np.square(offsets).sum())
-    return paths - rate * cumulative_trapezoid(offsets, initial=0)
+    offsets = fit.paths - fit.paths.mean()
+    spread = np.square(offsets).sum()
+    # Less its share of the one before, an increment is independent of all earlier states.
+    decay = math.exp(-1 / max(fit.memory[0], 1e-9))
+    steps = np.diff(offsets)
+    surprises = steps[:, 1:] - decay * steps[:, :-1]
+    shown = abs((surprises * offsets[:, :-2]).sum()) / ((1 - decay) * spread)
+    rate = max(shown, math.sqrt(variance / spread))
+    return fit.paths - rate * cumulative_trapezoid(offsets, initial=0)
 
 
 def _calibrated(fit: OUFit, p: float, memory: FloatArray) -> tuple[FloatArray, float]:

@@ -35,5 +35,6 @@ def memory_from_roughness(value: ArrayLike) -> FloatArray:
 
 @functools.cache
 def _inverse_table() -> tuple[FloatArray, FloatArray]:
-    grid = np.linspace(*np.arcsinh(MEMORY_RANGE), 20_000)
+    low, high = np.arcsinh(MEMORY_RANGE)
+    grid = np.linspace(low, high, 20_000)
     return -np.log(roughness(1, np.sinh(grid))), grid

@@ -2,11 +2,11 @@ import math
 
 import numpy as np
 import pytest
-from eqfree_models.lorenz_well import LorenzWell
-from eqfree_models.multiscale_ou import MultiscaleOU
 from scipy.integrate import solve_ivp
 
 import eqfree as eq
+from eqfree_models.lorenz_well import LorenzWell
+from eqfree_models.multiscale_ou import MultiscaleOU
 
 
 @pytest.mark.parametrize("y0", [None, 2])
