@@ -1,0 +1,1 @@
+"""Fitting dX = (mu . phi(t) - alpha X) dt + sigma dB^H, for periodic phi."""
