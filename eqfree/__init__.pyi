@@ -12,12 +12,16 @@ from eqfree.core.errors import ScaleError as ScaleError
 from eqfree.core.errors import SimulationError as SimulationError
 from eqfree.core.estimate import Estimate as Estimate
 from eqfree.core.results.local_fit import LocalFit as LocalFit
+from eqfree.core.results.orbit import Orbit as Orbit
+from eqfree.core.results.report import Report as Report
 from eqfree.core.results.root import Root as Root
 from eqfree.core.results.series import Series as Series
 from eqfree.core.variables import Variable as Variable
+from eqfree.drivers.check import check_model as check_model
 from eqfree.drivers.field import find_roots as find_roots
 from eqfree.drivers.field import map_field as map_field
 from eqfree.drivers.local import estimate_local as estimate_local
+from eqfree.drivers.orbit import find_orbit as find_orbit
 from eqfree.drivers.root import find_root as find_root
 from eqfree.estimators.extrema import extrema_variation as extrema_variation
 from eqfree.estimators.hurst import estimate_hurst as estimate_hurst
@@ -42,11 +46,16 @@ from eqfree.kernels.multiscale_ou import multiscale_ou_step as multiscale_ou_ste
 from eqfree.kernels.variation.total import p_variation as p_variation
 from eqfree.kernels.variation.total import p_variation_partition as p_variation_partition
 from eqfree.micro.compiled import CompiledModel as CompiledModel
+from eqfree.micro.external import ExternalModel as ExternalModel
 from eqfree.micro.model import MicroModel as MicroModel
+from eqfree.micro.network import ReactionNetwork as ReactionNetwork
+from eqfree.micro.plain_seed import plain_seed as plain_seed
 from eqfree.micro.registry import available_models as available_models
 from eqfree.micro.registry import load_model as load_model
 from eqfree.micro.sde import SDEModel as SDEModel
+from eqfree.micro.stepped import SteppedModel as SteppedModel
 from eqfree.plotting.dispatch import plot as plot
 from eqfree.sampling.sampler import Sampler as Sampler
+from eqfree.sampling.store import open_store as open_store
 
 __version__: str
