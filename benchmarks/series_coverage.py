@@ -1,4 +1,4 @@
-"""Coverage, error and refusals of fit_series, untuned: python benchmarks/series_coverage.py [repeats] [name]"""
+"""Coverage, error and refusals of fit_series, untuned."""
 
 import argparse
 import collections
@@ -35,7 +35,8 @@ def measure(case: Case, repeats: int, seed: int) -> str:
         return text
     mean, width = np.mean(scores, axis=0), np.median(scores, axis=0)
     return (
-        f"{text}{lags.most_common(1)[0][0]:5}  |{mean[0]:7.3f}{mean[2] ** 0.5:7.3f}{width[3]:7.3f}  |"
+        f"{text}{lags.most_common(1)[0][0]:5}  |"
+        f"{mean[0]:7.3f}{mean[2] ** 0.5:7.3f}{width[3]:7.3f}  |"
         f"{mean[4]:7.3f}{mean[5]:+7.1%}{mean[6] ** 0.5:7.1%}{width[7]:7.1%}"
     )
 
@@ -48,7 +49,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     print(f"{'':51}  |{'drift':^21}  |{'diffusion':^28}")
     print(
-        f"{'case':30}{'dt':8}{'refused':>8}{'lag':>5}  | covers   RMSE   band  | covers   bias   RMSE   band"
+        f"{'case':30}{'dt':8}{'refused':>8}{'lag':>5}"
+        "  | covers   RMSE   band  | covers   bias   RMSE   band"
     )
     for case in CASES:
         if arguments.name in case.name:

@@ -103,7 +103,7 @@ class CoarseField:
 
     def roots(self) -> list[Root]:
         """List the zeros of the drift in the region, sorted by first coordinate."""
-        return [self._root(x) for x in find_zeros(self.drift_fit, self.region)]
+        return [self.root_at(x) for x in find_zeros(self.drift_fit, self.region)]
 
     def potential(self, x: ArrayLike, *, reference: float | None = None) -> Estimate:
         """Return minus the integral of the drift, from ``reference``, in one dimension.
@@ -272,7 +272,8 @@ class CoarseField:
             value, error, np.where(np.eye(self.dimension), np.maximum(low, 0), low), high
         )
 
-    def _root(self, x: FloatArray) -> Root:
+    def root_at(self, x: FloatArray) -> Root:
+        """Describe a (d,) zero of the fitted drift."""
         shifts, turns = zero_deviations(self.drift_fit, x)
         jacobian = self.drift_fit.jacobian(x)
         rates, frequencies = rates_and_frequencies(jacobian, turns, self.quantile)

@@ -27,7 +27,7 @@ MOST_TAIL = 0.3
 
 @attrs.frozen
 class Line:
-    """Drift and diffusion on an even grid: row 0 as fitted, each later row nudged by a deviation."""
+    """Drift and diffusion on an even grid: row 0 as fitted, the others nudged by a deviation."""
 
     x: FloatArray
     drift: FloatArray
@@ -35,7 +35,7 @@ class Line:
 
     @classmethod
     def between(cls, drift: Expansion, diffusion: Expansion, first: float, last: float) -> "Line":
-        """Sample from ``first`` to ``last``. Going down, the drift is taken along that direction."""
+        """Sample from ``first`` to ``last``, with the drift taken in that direction."""
         x = np.linspace(first, last, GRID_POINTS)
         drifts, diffusions = (
             np.vstack([part(x[:, None]).T, part.deviations_at(x[:, None])[..., 0]])

@@ -1,4 +1,4 @@
-"""Choosing a basis: refine it until the misfit is within noise, and put what is left in the error."""
+"""Choosing a basis: refine it until the misfit is within noise, and put the rest in the error."""
 
 import itertools
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from eqfree.coarse.expansion import Expansion
-from eqfree.coarse.hierarchy import Hierarchy, Level
+from eqfree.coarse.hierarchy import CUBIC, Hierarchy, Level
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Coefficients, monomial_powers
 from eqfree.core.errors import InputError
@@ -20,6 +20,9 @@ MOST_TERMS = 400
 # Mallows' rule: terms lower the squared error if their effect is twice their variance. This keeps
 # out those that are significant but, for want of strong instruments, wild.
 LEAST_GAIN = 2
+BULK = 0.8
+# Terms as significant as this widen the band even where they are too wild to join the fit.
+CERTAIN = 1e-6
 # A term is tried only where about this many sites share its weight.
 LEAST_SITES = 5
 # The error holds the variance of the next terms, and this share of their fitted value. A term that
@@ -54,21 +57,24 @@ class Refiner:
     ----------
     sites : (n, d) array
         A sample of the states that inform the fit.
-    finest : (d,) array or None
-        The last level that the data can resolve on each axis.
+    foresight
+        How many halvings of the splines are tried along each axis, however plain the fit so far.
+    negligible : (outputs,) array or float
+        Terms that move the fit by less than this are left out, even where there is no noise.
     """
 
     frame: Hierarchy
     sites: FloatArray
-    finest: tuple[int, ...] | None = None
+    foresight: int = 3
+    negligible: FloatArray | float = 0.0
     _supported: dict[Level, list[tuple[int, ...]]] = attrs.field(factory=dict, init=False)
 
     def basis(self, levels: Iterable[Level]) -> Hierarchy:
         return self.frame.with_terms(term for level in levels for term in self._terms(level))
 
-    def refine(self, fitter: Fitter, least: set[Level]) -> set[Level]:
+    def refine(self, fitter: Fitter, least: set[Level], guess: Iterable[Level] = ()) -> set[Level]:
         """Add to ``least`` the levels that the data call for, the smallest first."""
-        chosen = set(least)
+        chosen = least.union(guess)
         while trials := self._trials(chosen):
             fitter.prepare(self.basis(chosen.union(*trials)))
             found = self._smallest_significant(fitter, chosen, trials)
@@ -82,15 +88,22 @@ class Refiner:
                 chosen.remove(level)
         return chosen
 
-    def margin(self, chosen: set[Level]) -> set[Level]:
+    def margin(self, fitter: Fitter, chosen: set[Level]) -> set[Level]:
         """Return the next levels: enough to hold an even and an odd function on each axis."""
         margin: set[Level] = set()
-        for trial in self._trials(chosen):
+        trials = self._trials(chosen)
+        fitter.prepare(self.basis(chosen.union(*trials)))
+        for trial in trials:
             # A level of one function is even or odd, so it takes the next one with it.
             is_lone = len(self.frame.functions(min(trial, key=sum))) == 1
-            if len(trial) == 1 or (len(trial) == 2 and is_lone and _is_pure(trial)):
+            is_next = len(trial) == 1 or (len(trial) == 2 and is_lone and _is_pure(trial))
+            if is_next or self._is_certain(fitter, chosen, trial):
                 margin |= trial
         return margin
+
+    def fitted(self, fitter: Fitter, chosen: set[Level]) -> Expansion:
+        basis = self.basis(chosen)
+        return Expansion.of(basis, fitter.fit(basis))
 
     def misfit(self, fitter: Fitter, chosen: set[Level], wider: set[Level]) -> Expansion:
         """Return what the levels ``wider`` change in the fit, with that among its deviations."""
@@ -109,17 +122,30 @@ class Refiner:
         chances = [_hotelling(fit, part) for part in parts if part.size]
         return float(np.min(chances) * np.size(chances))
 
+    def _is_certain(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
+        if self.chance(fitter, chosen, trial) > CERTAIN:
+            return False
+        return bool(
+            (np.abs(self._change(fitter, chosen, trial)(self.sites)) > self.negligible).any()
+        )
+
     def _repays(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
         """Say whether ``trial`` moves the fit, over the data, by more than the noise it brings."""
         change = self._change(fitter, chosen, trial)
         values, errors = change.with_error(self.sites)
-        return bool((np.mean(values**2, axis=0) > LEAST_GAIN * np.mean(errors**2, axis=0)).any())
+        if (np.abs(values) <= self.negligible).all():
+            return False
+        gains = values**2 - LEAST_GAIN * errors**2
+        # Where data are scarce, the band shows the noise, which must not blunt the fit elsewhere.
+        in_bulk = errors <= np.quantile(errors, BULK, axis=0)
+        return bool((gains.sum(axis=0) > 0).any() or (gains.sum(axis=0, where=in_bulk) > 0).any())
 
     def _change(self, fitter: Fitter, chosen: set[Level], wider: set[Level]) -> Expansion:
-        plain, rich = self.basis(chosen), self.basis(chosen | wider)
-        fitter.prepare(rich)
-        small, large = Expansion.of(plain, fitter.fit(plain)).on(rich), fitter.fit(rich)
-        return Expansion(rich, large.values - small.values, large.deviations - small.deviations)
+        large = self.fitted(fitter, chosen | wider)
+        small = self.fitted(fitter, chosen).on(large.basis)
+        return Expansion(
+            large.basis, large.values - small.values, large.deviations - small.deviations
+        )
 
     def _smallest_significant(
         self, fitter: Fitter, chosen: set[Level], trials: list[set[Level]]
@@ -147,10 +173,8 @@ class Refiner:
             tops |= {above for level in tops for above in _above(level)}
         for axis, unit in enumerate(np.eye(dimension, dtype=int)):
             # Look far along the axes, for a ripple that coarser levels do not feel.
-            ahead = max(reached[axis] + 2, min(reached[axis] + 4, self.frame.degree + 3))
+            ahead = max(reached[axis] + 2, min(reached[axis] + 1, CUBIC) + self.foresight)
             tops |= {tuple((step * unit).tolist()) for step in range(reached[axis], ahead + 1)}
-        if self.finest is not None:
-            tops = {top for top in tops if all(np.less_equal(top, self.finest))}
         options = [_closure(top) - chosen for top in sorted(tops - chosen) if self._terms(top)]
         options.sort(key=lambda trial: (not _is_pure(trial), self._size(trial)))
         trials, taken = [], set(chosen)

@@ -40,8 +40,8 @@ def simulate_paths(
         or count * times.size * start.size > MOST_NUMBERS
     ):
         raise InputError(
-            f"{count:,} paths of {counts.sum():.3g} steps and {times.size:,} recorded times are too "
-            f"many: the limits are {MOST_STEPS:g} steps and {MOST_NUMBERS:g} recorded numbers."
+            f"{count:,} paths of {counts.sum():.3g} steps and {times.size:,} recorded times are "
+            f"too many: the limits are {MOST_STEPS:g} steps and {MOST_NUMBERS:g} recorded numbers."
         )
     basis = drift.basis.joined(diffusion.basis)
     centre, half = basis.centre + start - region.wrapped(start), basis.half

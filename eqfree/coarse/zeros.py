@@ -15,8 +15,8 @@ CONVERGED = 1e-10
 SAME_ZERO = 1e-6
 
 
-def find_zeros(drift: Expansion, region: Region) -> FloatArray:
-    """Return the zeros in the region as (n, d), sorted by first coordinate."""
+def find_zeros(drift: Expansion, region: Region, margin: float = 0.0) -> FloatArray:
+    """Return the zeros in the region or its margin, as (n, d), sorted by first coordinate."""
     drift, width = drift.active(), region.width
     x = region.grid(LATTICE_POINTS.get(width.size))
     found = [x[:0]]
@@ -32,7 +32,7 @@ def find_zeros(drift: Expansion, region: Region) -> FloatArray:
         found.append(x[done])
         x = x[~done & (np.abs(x - region.low - width / 2) < width).all(axis=1)]
     zeros = np.concatenate(found)
-    zeros = zeros[region.holds(zeros, margin=0.0)]
+    zeros = zeros[region.holds(zeros, margin)]
     distinct = []
     while len(zeros):
         distinct.append(zeros[0])

@@ -78,27 +78,28 @@ def fit_series(
     ladder, rungs, probe, needed = _choose_drift_basis(records, refiner, fixed)
     plateau = require_plateau(rungs, dt, units[rows == columns])
     lag = plateau.rung.lag
-    fitter = probe if probe.lag == lag else DriftFitter(records, lag, ladder.drift_sums(lag))
-    drift = Expansion.of(refiner.basis(needed), fitter.fit(refiner.basis(needed)))
+    fitter = probe if probe.lag == lag else DriftFitter(records, lag, sums=ladder.sums_at(lag))
+    drift = refiner.fitted(fitter, needed)
 
     noise_fitter = DiffusionFitter(records, lag, drift=drift)
     noise_levels = refiner.refine(noise_fitter, total_degree(dimension, 0))
-    basis = refiner.basis(noise_levels)
-    diffusion = Expansion.of(basis, noise_fitter.fit(basis))
-    noise_misfit = refiner.misfit(noise_fitter, noise_levels, refiner.margin(noise_levels))
+    diffusion = refiner.fitted(noise_fitter, noise_levels)
+    noise_misfit = refiner.misfit(
+        noise_fitter, noise_levels, refiner.margin(noise_fitter, noise_levels)
+    )
 
-    noise = _observation_noise(plateau.rung)
+    noise = _observation_noise(plateau.onset)
     corrector = Corrector.at(region.sites, drift, diffusion, noise)
     drift_misfits = []
     if fixed is None or needed != fixed:
         # A lag that reads the diffusion too low reads the drift's terms too low by as much.
         probed = next(rung for rung in rungs if rung.lag == probe.lag)
         gain = np.diag(plateau.rung.diffusion.value) / np.abs(np.diag(probed.diffusion.value))
-        misfit = refiner.misfit(probe, needed, refiner.margin(needed))
+        misfit = refiner.misfit(probe, needed, refiner.margin(probe, needed))
         drift_misfits.append(misfit.mapped(np.diag(np.maximum(gain, 1))))
     if fixed is not None and needed != fixed:
         drift_misfits.append(refiner.misfit(fitter, fixed, needed))
-        drift = Expansion.of(refiner.basis(fixed), fitter.fit(refiner.basis(fixed)))
+        drift = refiner.fitted(fitter, fixed)
     for misfit in drift_misfits:
         drift = drift.widened(misfit.basis, misfit.deviations)
     diffusion = diffusion.padded(len(drift.deviations)).widened(

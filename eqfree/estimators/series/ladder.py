@@ -1,4 +1,4 @@
-"""The mean drift and diffusion of a series at the lags 0, 1, 2, 4, ..., in box units and samples."""
+"""A series' mean drift and diffusion at the lags 0, 1, 2, 4, ..., in box units and samples."""
 
 import attrs
 import numpy as np
@@ -8,8 +8,9 @@ from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.errors import InputError
-from eqfree.estimators.series.fitters import Sums
+from eqfree.estimators.series.fitters import drift_sums
 from eqfree.estimators.series.records import Records
+from eqfree.estimators.series.sums import Sums
 from eqfree.kernels.series_sums import LAGS_PER_PASS, lag_sums
 
 # Past this many relaxation times an earlier state says too little to serve as an instrument.
@@ -84,8 +85,8 @@ class Ladder:
             rungs.append(rung)
         return rungs
 
-    def drift_sums(self, lag: int) -> Sums:
-        return Sums.of_drift(self.basis, self._gathered(lag)[0])
+    def sums_at(self, lag: int) -> Sums:
+        return drift_sums(self.basis, self._gathered(lag)[0])
 
     def _lags(self) -> list[int]:
         longest = self.records.steps // (LAGS_PER_BLOCK * (len(self.records.edges) - 1))
@@ -111,7 +112,7 @@ class Ladder:
         if windows.sum() * max(1, lag // 2) < LEAST_WINDOWS * 2 * span or not windows.all():
             return None
         try:
-            drift = Expansion.of(part, self.drift_sums(lag).fit(part))
+            drift = Expansion.of(part, self.sums_at(lag).fit(part))
         except InputError:
             return None
         mixed = (mixed + mixed.swapaxes(1, 2)) / 2

@@ -1,5 +1,7 @@
 """Choosing the lag: the most precise one whose reading no longer lag contradicts."""
 
+import itertools
+
 import attrs
 import numpy as np
 from scipy.special import stdtrit
@@ -8,8 +10,9 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError, ScaleError
 from eqfree.estimators.series.ladder import Rung
 
-# The chance that noise alone parts a lag from the next, from the one after, and from each beyond.
-FALSE_ALARMS = (0.01, 0.005, 0.001)
+# The chance that noise alone parts a lag from the next, and its fall with each further octave. A
+# false alarm there costs twice the variance, so its chance must fall faster (Lepski's rule).
+FALSE_ALARM, ALARM_FALL = 0.008, 3
 # A far lag counts only if a neighbour departs the same way, by this many standard errors.
 CONFIRMATION = 1.0
 # In box units, far under any rounding error: it only keeps a division finite.
@@ -24,17 +27,25 @@ LOOSEST = 0.2
 STEEPEST = 0.96
 # From this rate per sample on, each doubling of the lag costs much of the instrument's strength.
 COARSE_SAMPLING = 0.25
-# A diffusion that follows a power of the lag changes its logarithm by under this in an octave,
-# where a smooth fast variable begins with ln 2.
-POWER_OCTAVE = 0.45
-LATE_PLATEAU = 0.08
+# Fractional noise changes the diffusion by a share in this range each octave. Less is a Hurst
+# exponent within 0.05 of a half, and a smooth fast variable begins with more.
+POWER_OCTAVE = (0.07, 0.45)
+# Its later changes keep this share of the first, less a loss that was measured on fractional OU
+# with Hurst exponents from 0.3 to 0.85.
+POWER_KEPT, POWER_FADES = 0.7, 0.04
+# From this many relaxation times on, the drift's error is much of the diffusion's.
+LONG_LAG = 0.08
 
 
 @attrs.frozen(eq=False)
 class Plateau:
-    """The chosen rung, and the (d, d) standard error that stands for the bias of its lag."""
+    """The chosen rung, and the (d, d) standard error that stands for the bias of its lag.
+
+    ``onset`` is the first rung of the plateau, which measures observation noise best.
+    """
 
     rung: Rung
+    onset: Rung
     leftover: FloatArray
 
     @property
@@ -55,13 +66,16 @@ def find_plateau(rungs: list[Rung]) -> Plateau | None:
         if index and steady[index - 1]:
             # A fast variable's memory decays exponentially, so twice a lag that passed is safe.
             change = rung.diffusion - rungs[index - 1].diffusion
-            options.append(Plateau(rung, LEFTOVER_SHARE * np.abs(change.value)))
+            onset = rungs[steady.index(True, 1)]
+            options.append(Plateau(rung, onset, LEFTOVER_SHARE * np.abs(change.value)))
         elif index + 1 < len(rungs) and (
             index == 0 or (index == 1 and rung.rate > COARSE_SAMPLING)
         ):
             # No shorter lag vouches for this one, so it is known only as well as the next.
             change = rungs[index + 1].diffusion - rung.diffusion
-            options.append(Plateau(rung, np.hypot(change.error, LEFTOVER_SHARE * change.value)))
+            options.append(
+                Plateau(rung, rung, np.hypot(change.error, LEFTOVER_SHARE * change.value))
+            )
     if options and options[0].rung.lag == 0 and options[0].error < LOOSEST:
         return options[0]
     return min(options, key=lambda option: option.error, default=None)
@@ -73,11 +87,11 @@ def require_plateau(rungs: list[Rung], dt: float, scale: FloatArray) -> Plateau:
     if plateau is None or plateau.error > LOOSEST:
         raise ScaleError(
             f"The diffusion does not settle, to within {LOOSEST:.0%}, as the lag grows. "
-            f"{_readings(rungs, dt, scale)} Either the series is too short, or what it hides is not "
-            "much faster than the variables themselves. Record for longer, or add the next slowest "
-            "variable."
+            f"{_readings(rungs, dt, scale)} Either the series is too short, or what it hides is "
+            "not much faster than the variables themselves. Record for longer, or add the next "
+            "slowest variable."
         )
-    if _follows_a_power(rungs, plateau.rung):
+    if _follows_a_power(rungs):
         raise ScaleError(
             f"The diffusion follows a power of the lag, as it does with fractional noise. "
             f"{_readings(rungs, dt, scale)} No Ito equation describes that: try estimate_hurst "
@@ -93,12 +107,12 @@ def require_resolved(rungs: list[Rung]) -> None:
     is_steep = np.abs(rungs[0].slopes.value).max() > STEEPEST
     if is_steep or (len(rungs) == 2 and max(rung.rate for rung in rungs) > COARSE_SAMPLING):
         raise ScaleError(
-            "The series is sampled too slowly: it forgets most of its state within a sample or two, "
-            "so drift and diffusion cannot be told apart. Record it more often."
+            "The series is sampled too slowly: it forgets most of its state within a sample or "
+            "two, so drift and diffusion cannot be told apart. Record it more often."
         )
     if len(rungs) < 3:
         raise InputError(
-            "The records are too short: a fit needs many runs of five or more samples without a gap."
+            "The records are too short: a fit needs many runs of five samples without a gap."
         )
 
 
@@ -107,7 +121,7 @@ def _is_steady(rung: Rung, later: list[Rung]) -> bool:
     freedom, tests = len(rung.slopes.deviations) - 1, dimension * (dimension + 3) / 2
     scores = [_departures(rung, other) for other in later]
     for distance, score in enumerate(scores):
-        chance = FALSE_ALARMS[min(distance, len(FALSE_ALARMS) - 1)]
+        chance = FALSE_ALARM / ALARM_FALL**distance
         parted = np.abs(score) > stdtrit(freedom, 1 - chance / (2 * tests))
         if distance > 1:
             # Memory sets in over several octaves, so one far lag alone is an accident.
@@ -124,7 +138,7 @@ def _departures(rung: Rung, other: Rung) -> FloatArray:
     slack = NEGLIGIBLE + min(rung.rate, other.rate) ** 2 / 4
     sizes = np.sqrt(np.abs(np.diag(rung.diffusion.value)))
     inflation = 1.0
-    if other.relaxation > LATE_PLATEAU:
+    if other.relaxation > LONG_LAG:
         # Errors here are mostly a common factor, so a low reading comes with too small an error.
         ratios = np.abs(np.diag(other.diffusion.value)) / np.maximum(sizes**2, SMALLEST_ERROR)
         inflation = 1 / np.clip(ratios.min(), SMALLEST_ERROR, 1)
@@ -138,19 +152,24 @@ def _departures(rung: Rung, other: Rung) -> FloatArray:
     return np.concatenate(scores)
 
 
-def _follows_a_power(rungs: list[Rung], chosen: Rung) -> bool:
-    """Say whether the diffusion changed evenly, octave by octave, until errors hid the change."""
-    if chosen.lag < 8 or chosen.relaxation < LATE_PLATEAU or len(rungs) < 5:
+def _follows_a_power(rungs: list[Rung]) -> bool:
+    """Say whether a diffusion changed evenly, octave by octave, until errors hid the change."""
+    if len(rungs) < 4:
         return False
-    readings = np.array([np.diag(rung.diffusion.value) for rung in rungs[1:5]])
-    is_clear = np.abs(np.diag((rungs[2].diffusion - rungs[1].diffusion).value)) > 3 * np.diag(
-        (rungs[2].diffusion - rungs[1].diffusion).error
-    )
-    usable = is_clear & (readings > 0).all(axis=0)
-    first, _, third = np.diff(np.log(readings[:, usable]), axis=0)
-    return bool(
-        ((np.abs(first) < POWER_OCTAVE) & (third / first > 0.5) & (third / first < 2)).any()
-    )
+    octaves = list(itertools.pairwise(rung.diffusion for rung in rungs[1:]))
+    levels = np.array([np.abs(np.diag(short.value + long.value)) / 2 for short, long in octaves])
+    levels += SMALLEST_ERROR
+    changes = np.array([np.diag((long - short).value) for short, long in octaves]) / levels
+    errors = np.array([np.diag((long - short).error) for short, long in octaves]) / levels
+    first, onward = np.abs(changes[0]), np.sign(changes[0]) * changes
+    begins = (first > np.maximum(POWER_OCTAVE[0], 3 * errors[0])) & (first < POWER_OCTAVE[1])
+    # The fitted drift takes up more of a power the longer the lag, and the stronger the power.
+    relaxations = np.array([[rung.relaxation] for rung in rungs[1:-1]])
+    least = first * (POWER_KEPT - relaxations * first / POWER_FADES)
+    flat = (onward + 2.5 * errors < least) & (least > 0) & (relaxations < 1.5 * LONG_LAG)
+    flattens = flat.any(axis=0) | (onward[1] < first / 2)
+    steepens = (onward - 2.5 * errors > 1.5 * first).any(axis=0)
+    return bool((begins & ~flattens & ~steepens).any())
 
 
 def _readings(rungs: list[Rung], dt: float, scale: FloatArray) -> str:

@@ -100,7 +100,8 @@ def _as_columns(record: Any) -> FloatArray:
     if columns.ndim != 2 or not 0 < columns.shape[1] <= MOST_VARIABLES:
         raise InputError(
             f"A record must have shape (samples,) or (samples, variables), with at most "
-            f"{MOST_VARIABLES} variables, not {array.shape}. Pass several records as a list of arrays."
+            f"{MOST_VARIABLES} variables, not {array.shape}. Pass several records as a list of "
+            "arrays."
         )
     return columns
 
@@ -174,7 +175,8 @@ def _region(
             )
         if least < floor[axis] or most > ceiling[axis]:
             raise InputError(
-                f"{variable.name} runs from {least:g} to {most:g}, outside its bounds {variable.bounds}."
+                f"{variable.name} runs from {least:g} to {most:g}, outside its bounds "
+                f"{variable.bounds}."
             )
         if variable.period and most - least > variable.period * (1 - EMPTY_ARC / ARC_BINS):
             low[axis] = -variable.period / 2
