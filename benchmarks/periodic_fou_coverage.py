@@ -37,6 +37,7 @@ GROUPS = {
         {"periods": 3},
         {"periods": 10},
         {"alpha": 0.0, "x0": 0.0},
+        {"alpha": -0.06, "x0": 16.0},
         {"alpha": 0.1, "trend": True},
         {"x0": 20.0},
         {"gaps": 10, "period": 1.234},

@@ -34,7 +34,7 @@ def slope(x, errors):
     return np.polyfit(x, np.log(errors), 1)[0]
 
 
-# The ergodic case: least squares with the pathwise integral, and with Skorokhod's at the true alpha.
+# The ergodic case: least squares with the pathwise integral, and Skorokhod's at the true alpha.
 pathwise, skorokhod = [], []
 for n in PERIODS:
     paths = eq.fractional_ou(round(n / DT), DT, alpha=1, mu=MU, **NOISE, size=PATHS, rng=rng)

@@ -13,6 +13,7 @@ from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 
 def spanning(value: ArrayLike, low: ArrayLike, high: ArrayLike) -> Estimate:
     """Build an Estimate from its interval. The standard error is that of a normal one as wide."""
+    value = np.asarray(value, dtype=np.float64)
     low, high = np.minimum(low, value), np.maximum(high, value)
     return Estimate(value, (high - low) / (2 * NORMAL_QUANTILE), low, high)
 

@@ -94,7 +94,11 @@ def _whittle(noise: FloatArray) -> _Whittle:
     deviance = 2 * (noise.size // 2 * np.log(inverse @ power) + logarithm @ weight)
     best = int(deviance.argmin())
     logit, least = _minimum(deviance, best)
-    return _Whittle(logit, np.maximum(deviance - least, 0), power * inverse[best], weight)
+    # A long series tells neighbouring rows of the table apart, so the spectrum is interpolated.
+    other = best + int(np.sign(logit - LOGITS[best]))
+    share = abs(logit - LOGITS[best]) / (LOGITS[1] - LOGITS[0])
+    ratios = power * np.exp((share - 1) * logarithm[best] - share * logarithm[other])
+    return _Whittle(logit, np.maximum(deviance - least, 0), ratios, weight)
 
 
 def _taper(noise: FloatArray) -> tuple[FloatArray, float]:

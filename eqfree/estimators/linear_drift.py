@@ -74,7 +74,7 @@ def fit_linear_drift(bursts: Bursts | Sequence[Bursts], functions: Functions) ->
         covariance=deviations.T @ deviations,
         variables=parts[0].variables,
         starts=starts,
-        residuals=np.bincount(owners, residuals),
+        residuals=np.bincount(owners, residuals).astype(np.float64),
         provenance=parts[0].provenance,
     )
 

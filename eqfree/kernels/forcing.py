@@ -85,7 +85,7 @@ class Forcing:
 
     @property
     def frequencies(self) -> FloatArray:
-        return np.arange(len(self.cosines)) * (2 * np.pi / self.period)
+        return np.arange(len(self.cosines), dtype=np.float64) * (2 * np.pi / self.period)
 
     @property
     def series(self) -> ComplexArray:

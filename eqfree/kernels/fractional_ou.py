@@ -97,7 +97,7 @@ def forced_paths(
         )
     paths = noise_response(n, starts.size, alpha * dt, hurst, stationary, normal_source(rng))
     paths *= sigma * dt**hurst
-    elapsed = dt * np.arange(n + 1)
+    elapsed = dt * np.arange(n + 1, dtype=np.float64)
     forced = pushes(elapsed[:-1]).reshape(1, n)
     relax(forced, math.exp(-alpha * dt), 1.0, np.zeros(1))
     paths[:, 1:] += forced

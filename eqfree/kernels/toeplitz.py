@@ -78,7 +78,7 @@ def _refine(column: FloatArray, covariance: FloatArray) -> None:
     direction, previous = np.zeros(size), 1.0
     for _ in range(MOST_ITERATIONS):
         step = convolve(inverse, residual, short)
-        energy = step @ residual
+        energy = float(step @ residual)
         if energy <= (TOLERANCE / size) ** 2 * column[0]:
             return
         direction, previous = step + energy / previous * direction, energy

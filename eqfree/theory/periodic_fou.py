@@ -75,7 +75,7 @@ def limit_ingredients(
     regressors = np.column_stack([forcing.sum(forcing.series, MIDPOINTS), -mean])
     moments = regressors.T @ regressors / CELLS
     moments[-1, -1] += variance
-    return regressors, np.linalg.inv(moments)
+    return regressors, np.linalg.inv(moments).astype(np.float64)
 
 
 def fou_limit_covariance(

@@ -44,7 +44,7 @@ def published_least_squares(
     paths, dt = as_floats(values, "values"), as_positive(dt, "dt")
     if paths.ndim not in (1, 2) or paths.shape[-1] < 3:
         raise InputError(f"values must be one path or a row of them, not shape {paths.shape}.")
-    forcing = evaluate(basis, "basis", dt * np.arange(paths.shape[-1]))
+    forcing = evaluate(basis, "basis", dt * np.arange(paths.shape[-1], dtype=np.float64))
     estimates = []
     for path in np.atleast_2d(paths):
         regressors = np.column_stack([forcing, -path])

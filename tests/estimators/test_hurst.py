@@ -22,6 +22,12 @@ def test_estimate_minimises_whittles_sum_over_all_frequencies(n, hurst):
     assert eq.estimate_hurst(noise, kind="noise").value == pytest.approx(direct, abs=1e-4)
 
 
+@pytest.mark.parametrize("hurst", [0.05, 0.51, 0.9])
+def test_long_series_are_accepted_with_tight_intervals(hurst):
+    found = eq.estimate_hurst(eq.fractional_noise(2**21, hurst, rng=0), kind="noise")
+    assert abs(found.value - hurst) < 4 * found.stderr < 2e-3
+
+
 def test_short_white_noise_gives_one_half_with_honest_intervals():
     series = np.random.default_rng(0).standard_normal((500, 256))
     found = [eq.estimate_hurst(noise, kind="noise") for noise in series]

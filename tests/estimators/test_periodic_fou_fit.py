@@ -218,6 +218,11 @@ def test_bad_input_is_refused_by_name(values, options, words):
         fit(values, **options)
 
 
+def test_values_far_apart_are_not_taken_for_rounded_ones():
+    path = eq.fractional_ou(60, 0.1, **BASE | {"sigma": 1e-5}, x0=50.0, rng=9)
+    assert_near(fit(path).alpha, 1)
+
+
 def test_measurement_noise_is_refused():
     path = eq.fractional_ou(10_000, 0.1, **BASE, rng=8)
     with pytest.raises(eq.InputError, match="measurement noise"):

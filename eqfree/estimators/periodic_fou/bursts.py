@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import exprel, stdtr, stdtrit
 
@@ -115,7 +116,7 @@ def fit_periodic_fou_bursts(
 
 
 def _end_points(parts: list[Bursts], clusters: list[IntArray], forcing: Forcing) -> _Rows:
-    cells = []
+    cells: list[tuple[ArrayLike, ...]] = []
     for part, labels in zip(parts, clusters, strict=True):
         paths = part.paths[:, :, 0]
         if np.abs(paths[:, 0] - part.starts[:, 0]).max() > 1e-3 * np.ptp(paths):
@@ -152,7 +153,7 @@ def _fit_drift(rows: _Rows) -> tuple[Coefficients, FloatArray]:
         return mu, end - decay[rows.cell] * start + (means - pushes @ mu)[rows.cell]
 
     def squares(decay: float, weights: FloatArray) -> float:
-        return weights[rows.cell] @ fit(decay / longest, weights)[1] ** 2
+        return float(weights[rows.cell] @ fit(decay / longest, weights)[1] ** 2)
 
     alpha = 0.0
     for _ in range(2):

@@ -17,6 +17,8 @@ DAMPINGS = Chebyshev(-2.0, 4.0, 18)
 SPARE_ROWS = 20
 MOST_ENTRIES = 10**8
 RANK_TOLERANCE = 1e-7
+# Stands for a residual of exactly zero, so that nothing is divided by it.
+NO_NOISE = 1e-100
 
 
 @attrs.frozen(eq=False)
@@ -88,10 +90,10 @@ class Design:
         largest = np.abs(record.values).max()
         unit = 2.0 ** math.frexp(largest)[1]
         before, after = record.values[:-1] / unit, record.values[1:] / unit
-        pilot = np.linalg.qr(np.column_stack([span, before, after]), mode="r")
+        pilot = triangle_of(np.column_stack([span, before, after]))
         rho = pilot[-2, -1] / pilot[-2, -2] if pilot[-2, -2] else 0.0
         frame, triangle = np.linalg.qr(np.column_stack([span, before, after - rho * before]))
-        scale = abs(triangle[-1, -1]) / math.sqrt(record.steps) or math.ulp(0.0) * 2.0**600
+        scale = abs(triangle[-1, -1]) / math.sqrt(record.steps) or NO_NOISE
         forcing = frame.T @ columns @ forcing
         state, residual = triangle[:, -2:].T / scale
         gaps = frame[record.gaps - 1].T, frame[record.gaps].T
@@ -117,6 +119,11 @@ class Design:
             (self.residual - (rho - self.rho) * self.state)[..., None],
         )
         return np.concatenate(parts, axis=-1), weights @ self.volumes
+
+
+def triangle_of(columns: FloatArray) -> FloatArray:
+    """Return R of the QR factorisation of each matrix."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _forcing_columns(record: Record) -> tuple[FloatArray, FloatArray]:
@@ -162,7 +169,7 @@ def _check_rows(record: Record, regressors: int) -> None:
 def _check_independent(forcing: FloatArray) -> FloatArray:
     """Refuse regressors that the samples cannot tell apart, and return their log volumes."""
     norms = np.linalg.norm(forcing, axis=1)
-    pivots = np.abs(np.diagonal(np.linalg.qr(forcing, mode="r"), axis1=1, axis2=2))
+    pivots = np.abs(np.diagonal(triangle_of(forcing), axis1=1, axis2=2))
     clear = np.zeros(norms.shape[1], dtype=bool)
     clear[: pivots.shape[1]] = (pivots > 1e-6 * norms[:, : pivots.shape[1]]).all(axis=0)
     if not clear.all():

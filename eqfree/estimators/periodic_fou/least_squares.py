@@ -97,7 +97,7 @@ def skorokhod(design: Design, sigma: float, hurst: float) -> tuple[FloatArray, F
         return middle @ (response - axes @ (response @ axes)) - expected
 
     def fitted(z: float) -> FloatArray:
-        return np.linalg.lstsq(*_regression(design, z))[0]
+        return np.linalg.lstsq(*_regression(design, z))[0].astype(np.float64)
 
     z = DAMPINGS.high * (1 - DIFFERENCE)
     if design.explosive or score(z) < 0:

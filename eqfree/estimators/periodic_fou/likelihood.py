@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from eqfree.core.arrays import FloatArray
 from eqfree.estimators.periodic_fou.chebyshev import Chebyshev
-from eqfree.estimators.periodic_fou.design import Design
+from eqfree.estimators.periodic_fou.design import Design, triangle_of
 from eqfree.kernels.fractional import step_covariance
 from eqfree.kernels.threads import core_count, map_threads
 
@@ -131,8 +131,8 @@ class Surface:
         pieces = min(-(-z.size * self.table.shape[2] // CHUNK_ENTRIES), len(z))
         if pieces > 1:
             parts = map(self.solve, np.array_split(logits, pieces), np.array_split(z, pieces))
-            deviances, triangles = zip(*parts, strict=True)
-            return np.concatenate(deviances), np.concatenate(triangles)
+            deviance, triangles = map(np.concatenate, zip(*parts, strict=True))
+            return deviance, triangles
         problem, design = self.problem, self.problem.design
         rows = np.tensordot(self.axes[0].weights(logits), self.table, axes=1)
         entries = self.axes[1].weights(_spread(z)) @ rows
@@ -141,7 +141,7 @@ class Surface:
         pivots = np.exp(diagonal)
         diagonal[:] = 1.0
         columns, volumes = design.columns(z)
-        triangles = np.linalg.qr(pivots[..., None] * (factors @ columns), mode="r")
+        triangles = triangle_of(pivots[..., None] * (factors @ columns))
         logs = np.log(np.einsum("...ii->...i", triangles) ** 2)
         gaps = design.record.gaps.size
         # Missing values are integrated out, which leaves the determinant of their block.

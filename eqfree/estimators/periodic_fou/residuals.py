@@ -132,8 +132,8 @@ class Residuals:
         }
         for where, place in places.items():
             parts = (4 * place + 1e-6).astype(int) % 4
-            counts = np.bincount(parts)
-            levels, chance = level_test(np.bincount(parts, squares)[counts > 0], counts[counts > 0])
+            sums = np.array([np.bincount(parts, squares), np.bincount(parts)], dtype=np.float64)
+            levels, chance = level_test(*sums[:, sums[1] > 0])
             if chance < PLAIN and levels.max() > VARIANCE_RATIO * levels.min():
                 _refuse(
                     f"the noise's variance changes {levels.max() / levels.min():.3g}-fold {where}. "
@@ -187,8 +187,11 @@ class Residuals:
     def _check_rounding(self) -> None:
         """Refuse values on a lattice so coarse that it shifts H by about its standard error."""
         record = self.design.record
-        spacing = np.diff(np.unique(np.delete(record.values, record.gaps))).min()
-        if (spacing / self.design.scale) ** 2 / 12 * math.sqrt(self.noise.size) > 1:
+        distances = np.diff(np.unique(np.delete(record.values, record.gaps)))
+        spacing = distances.min()
+        near = distances[distances < 1000 * spacing] / spacing
+        lattice = near.size > 3 and np.abs(near - np.rint(near)).max() < 0.01
+        if lattice and (spacing / self.design.scale) ** 2 / 12 * math.sqrt(self.noise.size) > 1:
             _refuse(
                 f"they are rounded to {spacing:.3g}, against noise of {self.design.scale:.3g} a "
                 "step, which would bias alpha and H downwards. Keep more digits, or fewer rows "

@@ -24,11 +24,14 @@ LARGEST_LOGIT = float(logit(0.995))
 REACH, ROUGH_REACH = 14.0, 24.0
 # On a record this short the exact likelihood is as cheap as Whittle's.
 SHORT_STEPS = 256
+# On a longer one than this, Whittle's modes are first placed accurately, which saves exact tables.
+LONG_STEPS = 5000
 GRID = np.linspace(0, 1, 17)
 FINE_GRID = np.linspace(0, 1, 257)
 REFINE = CubicSpline(GRID, np.eye(GRID.size))(FINE_GRID).T
 MOST_ZOOMS = 24
-# A table is refined until its last term changes the deviance by less than this.
+# A table is refined until its last term changes the deviance by less than this, or by more on
+# an axis shorter than 1, where the terms left out fall off faster in proportion.
 LAST_TERM = 0.3
 MOST_NODES = 48
 
@@ -163,18 +166,24 @@ def explore(problem: Problem) -> list[Scan]:
     reach = ROUGH_REACH + 1e-4 * steps
     rough = Surface(problem, first_axes(plane, steps), form)
     scans, ceiling = _within(list(modes(rough, plane, reach)), reach)
-    boxes = [_bounding_box(found, ceiling) for found in scans]
-    exact = [part for box in boxes for part in _settle(problem, box, plane, whitener.exact)]
-    return _within(exact, REACH)[0]
+
+    def settled(form: Form, reach: float) -> tuple[list[Scan], float]:
+        boxes = [_bounding_box(found, ceiling) for found in scans]
+        parts = [part for box in boxes for part in _settle(problem, box, plane, form, reach)]
+        return _within(parts, reach)
+
+    if steps > LONG_STEPS:
+        scans, ceiling = settled(whitener.rough, ROUGH_REACH)
+    return settled(whitener.exact, REACH)[0]
 
 
-def _settle(problem: Problem, box: Box, plane: Box, form: Form) -> list[Scan]:
+def _settle(problem: Problem, box: Box, plane: Box, form: Form, reach: float) -> list[Scan]:
     """Scan a box, growing it until it holds its modes, and refining its table until accurate."""
     steps = problem.design.record.steps
     axes = first_axes(box, steps)
     while max(axis.count for axis in axes) <= MOST_NODES:
         surface = Surface(problem, axes, form)
-        parts, ceiling = _within(list(modes(surface, box, REACH)), REACH)
+        parts, ceiling = _within(list(modes(surface, box, reach)), reach)
         grown = box
         for part in parts:
             grown = Box(*map(_grown, grown, _bounding_box(part, ceiling), plane))
@@ -183,7 +192,8 @@ def _settle(problem: Problem, box: Box, plane: Box, form: Form) -> list[Scan]:
             continue
         points = [part.points(ceiling) for part in parts]
         logits, z = map(np.concatenate, zip(*points, strict=True))
-        coarse = [surface.error(axis, logits, z) > LAST_TERM for axis in (0, 1)]
+        limits = [LAST_TERM / np.clip(axis.high - axis.low, 0.1, 1) for axis in axes]
+        coarse = [surface.error(axis, logits, z) > limits[axis] for axis in (0, 1)]
         if not any(coarse):
             return parts
         in_hurst, in_damping = (
