@@ -1,0 +1,173 @@
+"""Exact jump processes, a burst in each SIMD lane, with one clock for each reaction.
+
+This is the modified next reaction method (Anderson, 2007). A reaction uses up a unit exponential
+at the pace of its propensity, fires, and draws its next one from a stream of its own. Bursts with
+one noise number therefore see the same Poisson processes, and stay close from nearby starts.
+
+A lane keeps the history of a sweep of events, from which the recorded times are read afterwards,
+so its path does not depend on those times. A fault turns the lane's clock to NaN.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from eqfree.core.arrays import FloatArray, IntArray, WordArray
+from eqfree.kernels.intrinsics import select
+from eqfree.kernels.jit import inline, kernel
+from eqfree.kernels.streams import LANES, NOISE, philox, slot, unit_uniform
+from eqfree.kernels.vector_math import log_of_normal
+
+SWEEP = 16
+GOLDEN_STEP = uint64(0x9E3779B97F4A7C15)
+NO_REACTION = -1
+
+
+class Lanes(NamedTuple):
+    """The state of LANES bursts, as flat arrays of rows."""
+
+    counts: FloatArray  # (SWEEP + 1) * species rows: the state after each event of the sweep
+    clocks: FloatArray  # SWEEP + 1 rows: when each was reached, from the burst's start
+    rates: FloatArray  # a row for each reaction: the pace of its clock
+    left: FloatArray  # the same: what remains of its exponential
+    counters: WordArray  # the same: its place in its stream
+    salts: WordArray
+    waits: FloatArray
+    winners: IntArray
+    drawn: WordArray  # the winner's counter
+    fresh: FloatArray  # the winner's next exponential
+
+
+def new_lanes(species: int, reactions: int) -> Lanes:
+    def rows(count: int, kind: type = np.float64) -> np.ndarray:
+        # A vector that straddles two cache lines costs two loads.
+        memory: np.ndarray = np.zeros(count * LANES + 8, kind)
+        return memory[-memory.ctypes.data % 64 // 8 :][: count * LANES]
+
+    history = rows((SWEEP + 1) * species), rows(SWEEP + 1)
+    clocks = rows(reactions), rows(reactions), rows(reactions, uint64)
+    race = rows(1), rows(1, np.int64), rows(1, uint64), rows(1)
+    return Lanes(*history, *clocks, rows(1, uint64), *race)
+
+
+@inline
+def _scramble(counter: uint64, salt: uint64) -> uint64:
+    """SplitMix64's output (Steele et al., 2014), salted so that no two bursts share a sequence."""
+    bits = (counter ^ (counter >> uint64(30))) * uint64(0xBF58476D1CE4E5B9) + salt
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> uint64(31))
+
+
+@inline
+def _exponential(counter: uint64, salt: uint64) -> float:
+    return -log_of_normal(unit_uniform(_scramble(counter, salt)))
+
+
+@kernel
+def start_lane(
+    lanes: Lanes, lane: int, starts: FloatArray, burst: int, key: WordArray, number: int
+) -> None:
+    """Put row ``burst`` of (n, species) ``starts`` at the head of a lane, with fresh clocks."""
+    seed, salt = philox(key[0], uint64(number), key[1] + uint64(2 * NOISE))
+    lanes.salts[lane] = salt
+    lanes.clocks[lane] = 0.0
+    for species in range(starts.shape[1]):
+        lanes.counts[slot(species, lane)] = starts[burst, species]
+    for reaction in range(len(lanes.left) // LANES):
+        counter = _scramble(seed + uint64(reaction) * GOLDEN_STEP, salt)
+        lanes.left[slot(reaction, lane)] = _exponential(counter, salt)
+        lanes.counters[slot(reaction, lane)] = counter + GOLDEN_STEP
+
+
+@kernel
+def move_lane(lanes: Lanes, source: int, target: int, species: int) -> None:
+    """Copy a burst that stands at the head of its lane."""
+    lanes.salts[target] = lanes.salts[source]
+    lanes.clocks[target] = lanes.clocks[source]
+    for row in range(species):
+        lanes.counts[slot(row, target)] = lanes.counts[slot(row, source)]
+    for row in range(len(lanes.left) // LANES):
+        lanes.left[slot(row, target)] = lanes.left[slot(row, source)]
+        lanes.counters[slot(row, target)] = lanes.counters[slot(row, source)]
+
+
+@kernel
+def rewind(lanes: Lanes, species: int) -> None:
+    """Begin a new sweep where the last ended."""
+    for index in range(species * LANES):
+        lanes.counts[uint64(index)] = lanes.counts[slot(SWEEP * species, index)]
+    for lane in range(LANES):
+        lanes.clocks[uint64(lane)] = lanes.clocks[slot(SWEEP, lane)]
+
+
+@kernel
+def race(lanes: Lanes, step: int, width: int, negligible: float) -> None:
+    """Find the next reaction in each of ``width`` lanes, and run the clocks up to it.
+
+    A rate between ``-negligible`` and 0 is rounding error, and counts as 0.
+    """
+    _, clocks, rates, left, counters, salts, waits, winners, drawn, fresh = lanes
+    reactions = len(rates) // LANES
+    for lane in range(width):
+        waits[lane] = math.inf
+        winners[lane] = NO_REACTION
+    for reaction in range(reactions):
+        for lane in range(width):
+            at = slot(reaction, lane)
+            rate, counter = rates[at], counters[at]
+            wait = select(rate > 0.0, left[at] / rate, math.inf)
+            wait = select((rate >= -negligible) & (rate < math.inf), wait, -1.0)
+            best, winner, winning = waits[lane], winners[lane], drawn[lane]
+            first = wait < best
+            waits[lane] = select(first, wait, best)
+            winners[lane] = reaction if first else winner
+            drawn[lane] = counter if first else winning
+    for lane in range(width):
+        fresh[lane] = _exponential(drawn[lane], salts[lane])
+    for lane in range(width):
+        wait, winner = waits[lane], winners[lane]
+        clock = select(wait < 0.0, math.nan, clocks[slot(step, lane)] + wait)
+        clocks[slot(step + 1, lane)] = clock
+        winners[lane] = winner if clock < math.inf else NO_REACTION
+    for reaction in range(reactions):
+        for lane in range(width):
+            at = slot(reaction, lane)
+            fires = winners[lane] == reaction
+            rest = left[at] - rates[at] * waits[lane]
+            left[at] = select(fires, fresh[lane], select(rest > 0.0, rest, 0.0))
+            counters[at] += GOLDEN_STEP * uint64(fires)
+
+
+@kernel
+def thin(lanes: Lanes, step: int, width: int, actual: FloatArray, negligible: float) -> None:
+    """Keep each event with the chance ``actual / rates``, where the rates are upper bounds."""
+    _, clocks, rates, _, _, salts, _, winners, drawn, _ = lanes
+    for lane in range(width):
+        winner = winners[lane]
+        if winner != NO_REACTION:
+            rate, bound = actual[slot(winner, lane)], rates[slot(winner, lane)]
+            if not -negligible <= rate <= bound * (1 + 1e-12):
+                clocks[slot(step + 1, lane)] = math.nan
+            if not unit_uniform(_scramble(~drawn[lane], salts[lane])) * bound < rate:
+                winners[lane] = NO_REACTION
+
+
+@kernel
+def fire(
+    lanes: Lanes, step: int, width: int, species: int, changes: IntArray, amounts: FloatArray
+) -> None:
+    """Apply the winners. Each of (k, 2) ``changes`` is a reaction and a species that it alters."""
+    counts, clocks, winners = lanes.counts, lanes.clocks, lanes.winners
+    for row in range(step * species, (step + 1) * species):
+        for lane in range(width):
+            count = counts[slot(row, lane)]
+            counts[slot(row + species, lane)] = count
+            clock = clocks[slot(step + 1, lane)]
+            clocks[slot(step + 1, lane)] = select(count < 0.0, math.nan, clock)
+    for change in range(len(amounts)):
+        reaction, amount = changes[change, 0], amounts[change]
+        row = (step + 1) * species + changes[change, 1]
+        for lane in range(width):
+            counts[slot(row, lane)] += select(winners[lane] == reaction, amount, 0.0)
