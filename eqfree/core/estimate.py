@@ -43,6 +43,12 @@ class Estimate:
         reach = np.multiply(quantile, error)
         return cls(centre, error, centre - reach, centre + reach)
 
+    @classmethod
+    def unknown(cls, shape: tuple[int, ...]) -> Self:
+        """Build the Estimate of something not measured: NaN, in an interval without limits."""
+        endless = np.full(shape, np.inf)
+        return cls(np.full(shape, np.nan), endless, -endless, endless)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape

@@ -49,6 +49,11 @@ class Uncertain:
     def estimate(self, widening: float = 1.0) -> Estimate:
         return Estimate.symmetric(self.value, self.stderr, widening * self.quantile())
 
+    def all_deviations(self) -> FloatArray:
+        """Return the deviations, and one more for the bias of each entry."""
+        biases = np.diag(np.broadcast_to(self.bias, self.value.shape).ravel())
+        return np.concatenate([self.deviations, biases.reshape(-1, *self.value.shape)])
+
     def with_bias(self, *biases: FloatArray | float) -> "Uncertain":
         total = np.sqrt(sum(np.square(bias) for bias in (self.bias, *biases)))
         return attrs.evolve(self, bias=total)

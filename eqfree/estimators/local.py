@@ -130,7 +130,7 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
         )
     guess = steps // 4 if design.groups >= FEWEST_GROUPS else steps // 40
     fitted = pilot.best_fit(guess if rows is None else rows, False, None)
-    residuals = fitted.surface.residuals(bursts)
+    residuals = _compensation(pilot, fitted, guess)[0].residuals(bursts)
     measured = _measure(residuals.window(steps // 8))
     memory = min(max(-(-3 * measured.memory() // 2), smoothness), steps // 2) if measured else 0
     if design.groups < FEWEST_GROUPS:
@@ -199,7 +199,7 @@ def _fit_diffusion(
     design: LocalDesign, fitted: LocalSurface, timing: _Timing
 ) -> tuple[Resolved, LagCurve | None]:
     healed = design.bursts.window(timing.diffusion_healing)
-    surface, slope_error = _compensation(design, fitted, timing)
+    surface, slope_error = _compensation(design, fitted, timing.diffusion_healing)
     residuals = surface.residuals(healed)
     measured = _measure(residuals)
     if measured is None:
@@ -219,18 +219,18 @@ def _fit_diffusion(
 
 
 def _compensation(
-    design: LocalDesign, fitted: LocalSurface, timing: _Timing
+    design: LocalDesign, fitted: LocalSurface, healing: int
 ) -> tuple[Surface, FloatArray]:
     """Return the drift to remove from the paths, and the error of its slope where they are.
 
     A slope that the data do not show would only add its noise, so it is left out.
     """
-    slope = fitted.surface.jacobian(design.bursts.paths[:, timing.healing :].mean(axis=(0, 1)))
+    slope = fitted.surface.jacobian(design.bursts.paths[:, healing:].mean(axis=(0, 1)))
     coefficients = fitted.surface.coefficients
     curved = np.abs(coefficients.values) > 3 * standard_error(coefficients.deviations)
     constant = None
     if not curved[1:].any() and (np.abs(slope.value) <= 2.5 * slope.noise).all():
-        constant = design.fit(0, timing.diffusion_healing, False)
+        constant = design.fit(0, healing, False)
     if constant is None:
         return fitted.surface, slope.noise
     return constant.surface, np.sqrt(np.maximum(slope.value**2 - slope.noise**2, 0.0))

@@ -112,8 +112,10 @@ class LocalDesign:
                 break
             gaps = chosen.drift.bias_against(richer.drift)
             slope_gaps = chosen.jacobian.bias_against(richer.jacobian)
-            settled = (gaps <= chosen.drift.noise / 2).all()
-            settled &= (slope_gaps <= chosen.jacobian.noise).all()
+            settled = all(
+                (own.bias_against(other, 9.0) <= own.noise / 2).all()
+                for own, other in [(chosen.drift, richer.drift), (chosen.jacobian, richer.jacobian)]
+            )
             last = settled or degree is not None
             best = chosen if last else richer
             chosen = attrs.evolve(

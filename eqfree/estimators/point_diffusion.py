@@ -7,7 +7,7 @@ from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
-from eqfree.core.estimate import Estimate
+from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain, widened
 from eqfree.estimators.displacement import centred, slope_of_each
 from eqfree.estimators.path_regression import path_integrals, regress_on_paths
@@ -61,7 +61,9 @@ def fit_variation(
     mean = path_integrals(averaged, basis).mean(axis=0) / averaged.duration
     change = basis(x) - mean
     both = Uncertain(change @ fitted.values, change @ fitted.deviations, fitted.freedom)
-    clear = np.abs(both.value) > 1.55 * both.quantile() * both.noise
+    terms = Uncertain(fitted.values[1:], fitted.deviations[:, 1:], fitted.freedom)
+    threshold = np.sqrt(11 + 2 * np.log(len(terms.value))) / NORMAL_QUANTILE * terms.quantile()
+    clear = (np.abs(terms.value) > threshold * terms.noise).any(axis=0)
     entries = np.arange(dimension**2).reshape(dimension, dimension)
     shift = Uncertain(both.value[entries], both.deviations[:, entries], fitted.freedom)
     varies = clear[np.diag(entries)] | clear[dimension**2 :]

@@ -1,0 +1,58 @@
+"""How much the coarse dynamics change during one burst."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import standard_error
+from eqfree.estimators.surface import Surface
+
+SURE = 2.5
+
+
+@attrs.frozen(eq=False)
+class Activity:
+    """Rates times the length of a burst. Near 0.5, a burst is both local and informative.
+
+    Attributes
+    ----------
+    least, most
+        Bounds on the fastest rate, linear or from the curvature at the edge of the design.
+    linear, growth
+        Lower bounds on the largest eigenvalue's size, and on the largest real part.
+    axes : (d,) array
+        Upper bounds for each variable's effect on itself.
+    """
+
+    least: float
+    most: float
+    linear: float
+    growth: float
+    axes: FloatArray
+
+    @classmethod
+    def of(cls, surface: Surface, x: FloatArray, radius: FloatArray, length: float) -> "Activity":
+        jacobian, dimension = surface.jacobian(x), x.size
+        rates, errors = np.linalg.eigvals(jacobian.value), jacobian.noise
+        # The spectral radius of a matrix of pure noise, in a form that does not depend on units.
+        noise = np.sqrt((errors * errors.T).sum() / dimension) * (1 + (SURE - 1) / dimension**0.5)
+        offsets = np.stack([np.diag(radius), -np.diag(radius)])
+        terms = (
+            surface.basis(x + offsets) - surface.basis(x) - offsets @ surface.basis.gradient(x).T
+        )
+        fitted = surface.coefficients
+        bend = np.abs(np.einsum("sip,pi->si", terms, fitted.values)) / radius
+        bend_error = standard_error(np.einsum("sip,kpi->ksi", terms, fitted.deviations)) / radius
+        fastest = np.abs(rates).max()
+        return cls(
+            least=length * max(fastest - noise, (bend - 1.2 * SURE * bend_error).max()),
+            most=length * max(fastest + noise / SURE, (bend - bend_error).max()),
+            linear=length * (fastest - noise),
+            growth=length * (rates.real.max() - noise),
+            axes=length * (np.abs(np.diag(jacobian.value)) + (bend - bend_error).max(axis=0)),
+        )
+
+    @property
+    def flat(self) -> bool:
+        """Whether bursts on common noise stayed exactly parallel, as under a constant drift."""
+        return self.most < 1e-9

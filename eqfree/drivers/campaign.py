@@ -1,0 +1,266 @@
+"""What every local driver does round after round: spend bursts until an answer is narrow enough."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.cost import Cost
+from eqfree.core.errors import ConvergenceError, EqfreeError, InputError
+from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
+from eqfree.core.inputs import as_point, as_tolerance
+from eqfree.core.uncertainty import Uncertain, widened
+from eqfree.drivers.clock import Clock
+from eqfree.drivers.survey import Fits, Survey
+from eqfree.drivers.tuning import Tuner
+from eqfree.drivers.zeros import transformed
+from eqfree.estimators.protocol import Estimator, as_estimator
+from eqfree.estimators.surface import Surface, basis_ladder
+from eqfree.micro.model import MicroModel
+from eqfree.sampling.sampler import Sampler, as_sampler
+
+LOGGER = logging.getLogger("eqfree")
+
+# Stopping as soon as the interval is narrow enough favours lucky samples, and a weak transient can
+# hide in the noise. Intervals are 2.1 standard errors in place of 1.96 to make up for both.
+STOPPING_WIDENING = 2.1 / NORMAL_QUANTILE
+# The share of the wanted half-width that healing, or the basis, may leave as bias.
+BIAS_SHARE = 0.1
+MOST_STALLS = 4
+# Bursts that a new burst length costs, beside those that are let go.
+RESTART_BURSTS = 30
+MOST_BURSTS = 1e10
+MOST_DIMENSIONS = 20
+
+Callback = Callable[[Any], object]
+
+
+def checked_start(
+    source: Sampler | MicroModel, x: ArrayLike, name: str
+) -> tuple[Sampler, FloatArray]:
+    """Return a sampler, and a start that its model can lift and that a driver can work from."""
+    sampler, start = as_sampler(source), as_point(x, name)
+    if not sampler.can_lift(start[None])[0]:
+        raise InputError(
+            f"{name} = {start.tolist()} lies outside the model's domain: its variables' bounds, or "
+            "what feasible() accepts."
+        )
+    if check := getattr(sampler.model, "check_coarse", None):
+        check(start)
+    return sampler, start
+
+
+def checked_tolerance(sampler: Sampler, tol: ArrayLike | None, dimension: int) -> FloatArray | None:
+    if tol is None and sampler.budget is None:
+        raise InputError("Give tol, the wanted half-width of the interval, or a budget to spend.")
+    return None if tol is None else as_tolerance(tol, dimension)
+
+
+def new_survey(
+    sampler: Sampler, start: FloatArray, estimator: Estimator, t: float, burst: float | None
+) -> Survey:
+    if start.size > MOST_DIMENSIONS:
+        raise InputError(f"A local polynomial takes {MOST_DIMENSIONS} variables, not {start.size}.")
+    clock = Clock.first(sampler.model, start, t, burst)
+    return Survey(sampler, as_estimator(estimator), clock, start, np.zeros(start.size))
+
+
+@contextlib.contextmanager
+def reporting(sampler: Sampler, name: str, partial: Callable[[], Any]) -> Iterator[None]:
+    """Show one progress bar for a driver, and give any error its partial result."""
+    try:
+        with sampler.progress.task(name):
+            yield
+    except EqfreeError as error:
+        error.result = partial()
+        raise
+
+
+def wants_stop(callback: Callback | None, partial: Callable[[], Any]) -> bool:
+    """Show a callback the partial result. It stops the run by returning True or StopIteration."""
+    try:
+        answer = callback and callback(partial())
+    except StopIteration:
+        return True
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+@attrs.define(eq=False, slots=False)
+class Campaign:
+    """Sizes the batches, and removes the biases that stand in the way of a tolerance.
+
+    The answer is ``gain @ drift(x)``, to first order: a root, or the drift itself.
+
+    Attributes
+    ----------
+    singles, groups
+        The next batch.
+    """
+
+    tuner: Tuner
+    tol: FloatArray | None
+    singles: int = 0
+    groups: int = 0
+    fits: Fits | None = None
+    stalls: int = 0
+    spent_before: Cost = attrs.Factory(lambda self: self.survey.sampler.cost, takes_self=True)
+
+    @property
+    def survey(self) -> Survey:
+        return self.tuner.survey
+
+    @property
+    def cost(self) -> Cost:
+        return self.survey.sampler.cost - self.spent_before
+
+    @property
+    def affordable(self) -> float:
+        """The bursts that a budget with no tolerance still pays for."""
+        left = self.survey.sampler.remaining / self.survey.clock.length
+        return np.floor(left * (1 + 1e-10)) if self.tol is None else np.inf
+
+    def next_fit(self) -> Surface:
+        """Run the planned batch, with the groups that the basis needs, and fit the pool."""
+        survey = self.survey
+        groups = max(self.groups, survey.missing_groups(1 if survey.banked else 0), 1)
+        singles = int(max(min(self.singles, self.affordable - 3 * groups), 0))
+        survey.run(singles, groups)
+        self.singles = self.groups = 0
+        self.fits = None
+        return survey.fit()
+
+    def plan(self, bursts: float, share: float, check: bool = False) -> None:
+        """Set the next batch, with ``share`` of it in groups; with ``check``, enough for bias checks."""
+        survey = self.survey
+        bursts = min(max(bursts, survey.capacity / 8 if survey.banked else 8), survey.capacity / 2)
+        bursts = min(bursts, self.affordable)
+        self.groups = max(int(share * bursts / 3), survey.missing_groups(1) if check else 0)
+        self.singles = max(int(bursts) - 3 * self.groups, 0)
+
+    def goal(self, half_width: FloatArray, size: FloatArray) -> FloatArray:
+        """Return the tolerance or, with none, the half-width that the budget should reach."""
+        if self.tol is not None:
+            return self.tol
+        reachable = half_width * np.sqrt(self.survey.count / (self.survey.count + self.affordable))
+        return np.maximum(reachable, 1e-6 * size)
+
+    def biases(self, surface: Surface, measure: Callable[[Surface], Uncertain]) -> list[FloatArray]:
+        """Return the bias of a quantity from the basis, and from healing."""
+        self.fits = self.fits or self.survey.careful_fits(surface)
+        own = measure(surface)
+        return [own.bias_against(measure(other)) for other in (self.fits.richer, self.fits.later)]
+
+    def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
+        """Return all the systematic error of the answer."""
+        basis, healing = self.biases(surface, lambda fit: transformed(fit.drift(x), gain))
+        # A drift that moves the state by less than its last bit in one step is not simulated.
+        rounding = np.abs(gain) @ np.spacing(np.abs(x)) / (self.survey.clock.dt or np.inf)
+        return np.sqrt(basis**2 + np.maximum(healing, self.tuner.leftover) ** 2 + rounding**2)
+
+    def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
+        """Change the survey if a clear bias takes too much of the goal; say whether it changed."""
+        survey, tuner = self.survey, self.tuner
+        fits = self.fits = self.fits or survey.careful_fits(surface)
+        own, richer, later = (
+            transformed(fit.drift(x), gain) for fit in (surface, fits.richer, fits.later)
+        )
+        cheap = (richer.noise < 1.1 * own.noise).all()
+        basis = (own.bias_against(richer, 2.0 if cheap else 9.0) / goal).max()
+        healing = (own.bias_against(later, 9.0) / goal).max()
+        limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
+        if basis > limit and survey.level + 2 < len(basis_ladder(survey.dimension)):
+            survey.level += 1
+        elif healing > limit and tuner.heal_longer():
+            pass
+        elif not (
+            (basis > 2 * limit and tuner.shorten())
+            or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))
+        ):
+            return False
+        survey.forget_bank()
+        self.plan(0, 0, check=True)
+        return True
+
+    def bursts_needed(self, noise: FloatArray, bias: FloatArray, goal: FloatArray) -> float:
+        """Return how many bursts in all would bring the half-width from noise down to the goal."""
+        if self.tol is None:
+            return self.survey.count + self.affordable
+        room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.7 * goal**2)
+        return float(self.survey.count * (noise**2 / room).max())
+
+    def plan_towards(self, needed: float, surface: Surface, gain: FloatArray) -> None:
+        """Size the next batch to close in on ``needed`` bursts from below, in few steps."""
+        survey, tuner = self.survey, self.tuner
+        count, length = survey.count, survey.clock.length
+        if needed > MOST_BURSTS and survey.sampler.budget is None and count > 1000:
+            raise ConvergenceError(
+                f"This tolerance would take about {needed:.1g} bursts, past the limit of "
+                f"{MOST_BURSTS:.0g}. The cost goes as 1 / tol^2: ask for a wider tol."
+            )
+        total = 3.0 * count
+        if tuner.diffusion is not None and self.tol is not None:
+            # The information limit, by the estimator's diffusion, says how far it is safe to jump.
+            rates = np.diag(gain @ tuner.diffusion @ gain.T)
+            total = max(total, (NORMAL_QUANTILE**2 * rates / self.tol**2).max() / length / 12)
+        if needed < 1.5 * count or self.tol is None:
+            total = min(max(total, 4 * count), max(1.02 * needed, 1.04 * count))
+        else:
+            total = min(total, 0.85 * needed)
+        share = survey.group_share(surface)
+        survey.sampler.progress.expect(max(needed - count, 0) * length)
+        if self.fits:
+            survey.bank(self.fits)
+        self.plan(total - count, share, check=total > needed / 8)
+
+    def advance(
+        self, surface: Surface, x: FloatArray, gain: FloatArray, noisy: Estimate, size: FloatArray
+    ) -> tuple[Estimate, bool]:
+        """Add the bias to an answer, and plan the next batch. Also say whether it is final.
+
+        ``noisy`` holds the error from noise alone. ``size`` is a scale for the answer.
+        """
+        survey, tuner = self.survey, self.tuner
+        goal, activity = self.goal(noisy.half_width, size), tuner.activity(surface)
+        needed = self.bursts_needed(noisy.half_width, np.zeros_like(goal), goal)
+        spent = (survey.count + RESTART_BURSTS) / max(needed, 1) if not survey.banked else 1.0
+        may_restart = self.affordable > max(
+            survey.count, 4 * survey.groups_for(surface.basis.powers)
+        )
+        if may_restart and not tuner.settled and tuner.lengthen(activity):
+            return noisy, False
+        if may_restart and tuner.adapt_length(activity, spent):
+            return noisy, False
+        tuner.require_separation(activity)
+        if survey.missing_groups(1):
+            self.plan_towards(needed, surface, gain)
+            return noisy, False
+        bias = self.answer_bias(surface, x, gain)
+        answer = widened(noisy, bias)
+        if may_restart and self.cut_bias(surface, x, gain, goal):
+            return answer, False
+        narrow = (answer.half_width <= goal).all()
+        exact = (noisy.half_width <= goal / 3).all()
+        if not tuner.settled and (narrow or exact or self.affordable < 8):
+            tuner.require_healed(activity, np.maximum(goal, noisy.half_width), self.tol is None)
+        if self.tol is None and (exact or self.affordable < 8):
+            return answer, True
+        if self.tol is not None and (narrow or exact):
+            return answer, self._require(bool(narrow), answer)
+        self.plan_towards(self.bursts_needed(noisy.half_width, bias, goal), surface, gain)
+        return answer, False
+
+    def _require(self, narrow: bool, answer: Estimate) -> bool:
+        """Give a bias that more bursts cannot shrink a few rounds to go as the design settles."""
+        self.stalls += not narrow
+        if self.stalls > MOST_STALLS:
+            raise ConvergenceError(
+                f"The half-width has stopped at {answer.half_width.max():.2g}, above tol. What is "
+                "left is bias from healing, curvature or rounding, which more bursts cannot remove. "
+                "Ask for a wider tol, or improve the lift."
+            )
+        return narrow

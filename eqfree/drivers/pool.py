@@ -1,0 +1,82 @@
+"""The bursts that a driver has run around its present centre."""
+
+import functools
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import Coefficients
+from eqfree.core.bursts import Bursts
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """Bursts from one centre, then the two edge bursts of each group.
+
+    A *group* is three bursts on common noise: from the centre, and from two opposite edges. The
+    other bursts from the centre are *singles*. Singles fix the value of the drift, and the
+    differences within groups fix its shape.
+    """
+
+    centre: FloatArray
+    radius: FloatArray
+    groups: int
+    bursts: Bursts
+
+    def central(self, most: int | None = None) -> Bursts:
+        """Return the bursts from the centre, which are independent."""
+        count = len(self.bursts) - 2 * self.groups
+        return self.bursts.select(slice(min(count, most or count)))
+
+    def grouped(self) -> Bursts:
+        count = len(self.bursts)
+        return self.bursts.select(np.r_[: self.groups, count - 2 * self.groups : count])
+
+
+@attrs.frozen(eq=False, slots=False)
+class Pool:
+    """Batches on one clock."""
+
+    batches: Sequence[Batch] = ()
+
+    @functools.cached_property
+    def bursts(self) -> Bursts:
+        return Bursts.concatenate([batch.bursts for batch in self.batches])
+
+    @property
+    def groups(self) -> int:
+        return sum(batch.groups for batch in self.batches)
+
+    @property
+    def largest(self) -> Batch:
+        return max(reversed(self.batches), key=lambda batch: len(batch.bursts))
+
+    def __len__(self) -> int:
+        return sum(len(batch.bursts) for batch in self.batches)
+
+    def plus(self, batch: Batch) -> "Pool":
+        return Pool([*self.batches, batch])
+
+    def near(self, centre: FloatArray, radius: FloatArray) -> "Pool":
+        """Keep the batches whose starts a polynomial on this radius can still describe."""
+        kept = [
+            batch
+            for batch in self.batches
+            if (np.abs(batch.centre - centre) + batch.radius <= 1.9 * radius).all()
+        ]
+        return self if len(kept) == len(self.batches) else Pool(kept)
+
+
+def merged(first: Coefficients, second: Coefficients, share: float) -> Coefficients:
+    """Average two fits to independent data, in one basis. ``share`` is the second's weight."""
+    parts = [(1 - share) * first.deviations, share * second.deviations]
+    if parts[0].shape == parts[1].shape and np.isfinite(first.freedom):
+        deviations = parts[0] + parts[1]  # as if each block held data of both
+    else:
+        flat = np.concatenate(parts).reshape(-1, first.values.size)
+        deviations = np.linalg.qr(flat, mode="r").reshape(-1, *first.values.shape)
+    return Coefficients(
+        (1 - share) * first.values + share * second.values, deviations, first.freedom
+    )

@@ -1,0 +1,143 @@
+"""Finding a zero of the coarse drift."""
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.estimate import Estimate
+from eqfree.core.results.root import Root, Section
+from eqfree.core.spectrum import is_stable, rates_and_frequencies
+from eqfree.core.uncertainty import Uncertain
+from eqfree.core.variables import box
+from eqfree.drivers.campaign import (
+    STOPPING_WIDENING,
+    Callback,
+    Campaign,
+    checked_start,
+    checked_tolerance,
+    new_survey,
+    reporting,
+)
+from eqfree.drivers.pilot import depends_on_time, scan_time_scales
+from eqfree.drivers.search import Search
+from eqfree.drivers.survey_diffusion import diffusion_at
+from eqfree.drivers.tuning import Tuner
+from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.protocol import Estimator
+from eqfree.estimators.surface import Surface, separation_bias
+from eqfree.micro.model import MicroModel
+from eqfree.sampling.sampler import Sampler
+
+SECTION_POINTS = 41
+
+
+def find_root(
+    sampler: Sampler | MicroModel,
+    x0: ArrayLike,
+    *,
+    tol: ArrayLike | None = None,
+    estimator: Estimator = LeastSquares(),
+    callback: Callback | None = None,
+    burst: float | None = None,
+) -> Root:
+    """Find the zero of the coarse drift nearest to ``x0``, stable or not.
+
+    A trust-region Newton search on a local polynomial, fitted to all bursts near a moving centre.
+    Burst length, healing, radius and batch sizes are measured as it goes.
+
+    Parameters
+    ----------
+    tol
+        The wanted half-width of the 95% interval; one number, or one per variable. With None,
+        the sampler's budget is spent.
+    estimator
+        Its drift is the one searched. Its diffusion sets the radius and the batch sizes.
+    callback
+        Called with the partial Root after each batch. Returning True stops the search, and that
+        Root is returned with ``converged=False``.
+    burst
+        The length of a burst, in place of the automatic choice.
+
+    Raises
+    ------
+    ConvergenceError, ScaleError, SimulationError, BudgetExceeded
+        With the partial Root as ``.result``.
+    """
+    sampler, start = checked_start(sampler, x0, "x0")
+    tolerance = checked_tolerance(sampler, tol, start.size)
+    survey = new_survey(sampler, start, estimator, 0.0, burst)
+    floor = np.zeros(start.size) if tolerance is None else tolerance / 10
+    search = Search(Campaign(Tuner(survey, floor, fixed=burst is not None), tolerance), start)
+    with reporting(sampler, "find_root", lambda: _summary(search, converged=False)):
+        scan_time_scales(survey, floor, fixed=burst is not None)
+        if depends_on_time(survey):
+            raise InputError(
+                f"{type(sampler.model).__name__} depends on time: the same noise gives another path "
+                "from a later start, so it has no root. For periodic forcing, use eq.find_orbit."
+            )
+        return _summary(search, search.run(callback, lambda: _summary(search, converged=False)))
+
+
+def _summary(search: Search, converged: bool) -> Root:
+    campaign, survey, surface = search.campaign, search.campaign.survey, search.surface
+    unknown = Estimate.unknown((survey.dimension,) * 2)
+    root = Root(
+        x=search.position(),
+        jacobian=unknown,
+        diffusion=unknown,
+        rates=unknown[0],
+        frequencies=unknown[0],
+        stable=None,
+        variables=survey.sampler.variables(survey.dimension),
+        converged=converged,
+        cost=campaign.cost,
+        scales=survey.scales,
+        history=tuple(search.history),
+        provenance=survey.sampler.provenance,
+    )
+    if surface is None:
+        return root
+    if search.answer is None:
+        return attrs.evolve(root, section=drift_section(search, surface, surface.basis.centre))
+    x, scales = root.x.value, survey.scales
+    jacobian = search.jacobian(surface, x, careful=converged or campaign.fits is not None)
+    jacobian = jacobian.with_bias(
+        separation_bias(jacobian.value, scales.healing, survey.clock.step)
+    )
+    quantile = STOPPING_WIDENING * jacobian.quantile().max()
+    rates, frequencies = rates_and_frequencies(jacobian.value, jacobian.all_deviations(), quantile)
+    try:
+        diffusion = diffusion_at(survey, surface, x) if survey.pool.batches else unknown
+    except ScaleError:
+        if converged:
+            raise
+        diffusion = unknown
+    return attrs.evolve(
+        root,
+        jacobian=jacobian.estimate(STOPPING_WIDENING),
+        diffusion=diffusion,
+        rates=rates,
+        frequencies=frequencies,
+        stable=is_stable(rates),
+        section=drift_section(search, surface, x),
+    )
+
+
+def drift_section(search: Search, surface: Surface, x: FloatArray) -> Section:
+    """Evaluate each component of the drift along its own axis through ``x``, across the design."""
+    low, high = box(search.campaign.survey.sampler.variables(x.size))
+    centre, scale = surface.basis.centre, surface.basis.scale
+    grid = np.linspace(
+        np.maximum(centre - scale, low), np.minimum(centre + scale, high), SECTION_POINTS
+    )
+    points = np.where(np.eye(x.size, dtype=bool), grid[:, None, :], x)
+
+    def along_axes(fit: Surface) -> Uncertain:
+        terms, fitted = fit.basis(points), fit.coefficients
+        deviations = np.einsum("gip,kpi->kgi", terms, fitted.deviations, optimize=True)
+        return Uncertain(np.einsum("gip,pi->gi", terms, fitted.values), deviations, fitted.freedom)
+
+    biases = search.campaign.biases(surface, along_axes) if search.campaign.fits else []
+    return Section(grid, along_axes(surface).with_bias(*biases).estimate())

@@ -1,0 +1,215 @@
+"""The search for a zero of a surveyed drift, which roots and orbits share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import ConvergenceError, SimulationError
+from eqfree.core.estimate import Estimate
+from eqfree.core.results.root import Round
+from eqfree.core.results.scales import Scales
+from eqfree.core.uncertainty import Uncertain
+from eqfree.core.variables import box
+from eqfree.drivers.campaign import (
+    BIAS_SHARE,
+    LOGGER,
+    STOPPING_WIDENING,
+    Callback,
+    Campaign,
+    wants_stop,
+)
+from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.stepping import Stepper
+from eqfree.drivers.zeros import (
+    Zero,
+    inverse,
+    significance,
+    slope_error,
+    transformed,
+    zero_with_interval,
+    zeros_near,
+)
+from eqfree.estimators.surface import Surface
+
+# The centre stays until the drift there is this many standard errors from zero. Moving on less
+# would send some searches past the nearest root.
+MOVE, SURE = 3.5, 10.0
+# Relative errors of the Jacobian: enough to step on, and enough to end on.
+STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
+MOST_ROUNDS = 120
+MOST_UNDECIDED_BURSTS = 60_000
+
+
+@attrs.define(eq=False)
+class Search:
+    """Pools all bursts near a moving centre, and follows the zero nearest to ``origin``.
+
+    Attributes
+    ----------
+    surface, answer
+        The latest fit, and its zero if one is established.
+    """
+
+    campaign: Campaign
+    origin: FloatArray
+    stepper: Stepper = attrs.Factory(Stepper)
+    surface: Surface | None = None
+    answer: Estimate | None = None
+    history: list[Round] = attrs.Factory(list)
+    wandering: int = 0
+
+    def run(self, callback: Callback | None, partial: Callable[[], Any]) -> bool:
+        """Search until the answer is final (True) or the callback stops it (False)."""
+        survey = self.campaign.survey
+        while True:
+            centre, scales = survey.centre, survey.scales
+            try:
+                surface = self.campaign.next_fit()
+            except SimulationError as error:
+                if not self.stepper.flow_steps:
+                    raise
+                raise self._no_root(f"Following the flow from there failed. {error}") from error
+            try:
+                done = self._advance(surface)
+            finally:
+                self._record(centre, scales)
+            if wants_stop(callback, partial) or done:
+                return done
+
+    def _record(self, centre: FloatArray, scales: Scales) -> None:
+        cost, answer = self.campaign.cost, self.answer
+        x, width = (answer.value, answer.half_width) if answer else (centre, centre * 0 + np.inf)
+        self.history.append(Round(centre, scales, x, width, cost.bursts, cost.micro_time))
+        LOGGER.info("batch %d: x = %s; %s; %s", len(self.history), answer or x, scales, cost)
+
+    def _advance(self, surface: Surface) -> bool:
+        campaign, tuner = self.campaign, self.campaign.tuner
+        survey, zero = campaign.survey, self._locate(surface)
+        size = (
+            np.maximum(np.abs(survey.centre), np.abs(survey.centre - self.origin)) + survey.radius
+        )
+        if zero and zero.interval:
+            goal = campaign.goal(zero.interval.half_width, size)
+            healed = tuner.heal(surface, zero.gain, BIAS_SHARE * goal, zero.interval.stderr / 2)
+        else:
+            drift = surface.drift(survey.centre)
+            speed = np.abs(drift.value / survey.radius).max() * survey.radius
+            rough = np.maximum(0.5 * drift.noise, 0.05 * speed)
+            healed = tuner.heal(surface, np.eye(survey.dimension), rough, rough)
+        zero = zero if healed is surface else self._locate(healed)
+        self.surface, self.answer = healed, zero and zero.interval
+        if zero and zero.interval:
+            self.stepper = Stepper()
+            return self._refine(healed, zero, zero.interval, size)
+        self._explore(healed, zero)
+        return False
+
+    def _locate(self, surface: Surface) -> Zero | None:
+        """Return the zero nearest the origin, passing over doubtful ones at the design's edge."""
+        survey, doubtful = self.campaign.survey, None
+        patient = survey.count < MOST_UNDECIDED_BURSTS / 2
+        for x in zeros_near(surface, self.origin):
+            zero = zero_with_interval(surface, x, STOPPING_WIDENING)
+            slack = zero.interval.half_width if zero.interval else survey.radius / 2
+            inside = pulled_inside(survey.sampler, survey.centre, x[None])[0]
+            if (np.abs(inside - x) > 1.5 * slack + 1e-3 * survey.radius).any():
+                continue
+            central = (np.abs(x - survey.centre) < 0.75 * survey.radius).all()
+            if zero.interval or (central and patient):
+                return zero
+            doubtful = doubtful or zero
+        return doubtful
+
+    def _refine(self, surface: Surface, zero: Zero, noisy: Estimate, size: FloatArray) -> bool:
+        campaign, survey = self.campaign, self.campaign.survey
+        offset = np.abs((zero.x - survey.centre) / survey.radius).max()
+        vague = slope_error(surface, zero.x) > FINAL_SLOPE and survey.count < MOST_UNDECIDED_BURSTS
+        self.answer, done = campaign.advance(surface, zero.x, zero.gain, noisy, size)
+        if done and (campaign.affordable < 100 or (offset < 0.5 and not vague)):
+            return True
+        self._count_round(done or not campaign.singles)
+        if done and vague:
+            campaign.plan(2 * survey.pool.groups, 1.0)
+        elif vague:
+            campaign.groups = max(campaign.groups, campaign.singles // 9)
+        move = done or offset < 0.3 or significance(surface.drift(survey.centre)) > MOVE
+        self._go(zero.x if move else survey.centre, surface)
+        return False
+
+    def _explore(self, surface: Surface, zero: Zero | None) -> None:
+        campaign, tuner, survey = self.campaign, self.campaign.tuner, self.campaign.survey
+        self._count_round(True)
+        centre, activity = survey.centre, tuner.activity(surface)
+        strength = significance(surface.drift(centre))
+        vague = slope_error(surface, centre) > STEP_SLOPE and not activity.flat
+        moving = strength > (SURE if vague and not zero else MOVE)
+        if not moving and not tuner.settled and not tuner.lengthen(activity):
+            tuner.require_separation(activity)
+        elif not survey.pool.batches or tuner.adapt_length(activity, survey.count / 20_000):
+            return
+        if moving:
+            step = self.stepper.step(surface, activity.flat, strength > SURE) if not zero else None
+            self._go(zero.x if zero else centre + step, surface)
+            if not zero and (np.abs(survey.centre - centre) < 0.01 * np.abs(step)).all():
+                self.stepper.reversals += 1  # the edge of the domain is in the way
+            if self.stepper.lost:
+                raise self._no_root(
+                    "Newton's steps lead to a minimum of the drift that is not zero."
+                )
+            return
+        if survey.count > MOST_UNDECIDED_BURSTS / (8 if activity.flat else 1):
+            raise self._no_root(
+                f"After {survey.count:,} bursts the drift there cannot be told from zero, but "
+                "neither can its slope, so no isolated root is resolved."
+            )
+        if vague and survey.pool.groups > 4 * survey.groups_for(surface.basis.powers):
+            tuner.widen_slow_axes(activity)
+        growth = 1.0
+        if zero and campaign.tol is not None:
+            noise = 2 * transformed(surface.drift(zero.x), zero.gain).noise
+            growth = float(np.clip(np.square(noise / campaign.tol).max() / 2 - 1, 0.3, 1.0))
+        campaign.plan(
+            growth * survey.count, 0.75 if vague else max(survey.group_share(surface), 0.1)
+        )
+        self._go(centre, surface)
+
+    def _go(self, x: FloatArray, surface: Surface) -> None:
+        survey = self.campaign.survey
+        self.campaign.tuner.travel_to(
+            pulled_inside(survey.sampler, survey.centre, x[None])[0], surface
+        )
+
+    def _count_round(self, wandering: bool) -> None:
+        self.wandering += wandering
+        if self.wandering > MOST_ROUNDS:
+            raise self._no_root(f"The search had not settled after {MOST_ROUNDS} batches.")
+
+    def _no_root(self, cause: str) -> ConvergenceError:
+        self.answer = None
+        return ConvergenceError(
+            f"No root was found from x0 = {self.origin.tolist()}; the search ended at "
+            f"{np.array2string(self.campaign.survey.centre, precision=4)}. {cause} There may be no "
+            "root: try another start, or look at the whole drift with eq.map_field."
+        )
+
+    def position(self) -> Estimate:
+        """Return the answer within the bounds, or NaN with no limits while there is none."""
+        if self.answer is None:
+            return Estimate.unknown(self.origin.shape)
+        low, high = box(self.campaign.survey.sampler.variables(self.origin.size))
+        value, lower, upper = np.clip(
+            [self.answer.value, self.answer.low, self.answer.high], low, high
+        )
+        return Estimate(value, self.answer.stderr, lower, upper)
+
+    def jacobian(self, surface: Surface, x: FloatArray, careful: bool) -> Uncertain:
+        """Return the Jacobian at the zero, with the error of the zero's place, and its bias."""
+        jacobian = surface.jacobian(x)
+        gain = inverse(jacobian.value, surface.basis.scale)
+        shifts = -transformed(surface.drift(x), gain).deviations
+        moved = jacobian.deviations + surface.slope(x + shifts) - jacobian.value
+        biases = self.campaign.biases(surface, lambda fit: fit.jacobian(x)) if careful else []
+        return attrs.evolve(jacobian, deviations=moved).with_bias(*biases)

@@ -1,0 +1,171 @@
+"""A local experiment: bursts around a centre, and the polynomial drift that they give."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.basis import Monomials
+from eqfree.core.bursts import Bursts
+from eqfree.core.results.scales import Scales
+from eqfree.core.seeds import burst_generator, stream_key
+from eqfree.drivers.clock import Clock
+from eqfree.drivers.domain import edge_starts, widest_radius
+from eqfree.drivers.pool import Batch, Pool, merged
+from eqfree.estimators.path_regression import dense_labels, unshared_noise
+from eqfree.estimators.protocol import Estimator
+from eqfree.estimators.surface import Surface, basis_ladder
+from eqfree.sampling.sampler import Sampler
+
+# Past this many recorded values, the pool is reduced to its fits, so that memory stays bounded.
+POOL_VALUES = 4_000_000
+FINE_BURSTS = 128
+
+
+@attrs.frozen(eq=False)
+class Fits:
+    """The fitted drift, and two more careful fits whose gaps from it measure its bias."""
+
+    main: Surface
+    richer: Surface
+    later: Surface
+
+
+@attrs.define(eq=False, slots=False)
+class Survey:
+    """Runs batches around a centre and fits them. Its scales are set from outside.
+
+    Attributes
+    ----------
+    healing
+        Recorded rows that are left out of the fit.
+    level
+        The place of the basis on ``basis_ladder``.
+    fine
+        Bursts that were recorded as finely as the estimator asks, if it does.
+    banked, banked_bursts
+        The fits to bursts that are no longer kept. While there are any, no scale may change.
+    """
+
+    sampler: Sampler
+    estimator: Estimator
+    clock: Clock
+    centre: FloatArray
+    radius: FloatArray
+    healing: int = 1
+    level: int = 0
+    pool: Pool = Pool()
+    fine: Bursts | None = None
+    banked: Fits | None = None
+    banked_bursts: int = 0
+
+    @property
+    def dimension(self) -> int:
+        return self.centre.size
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(self.clock.length, self.healing * self.clock.step, self.radius)
+
+    @property
+    def count(self) -> int:
+        """The number of bursts behind the fit."""
+        return len(self.pool) + self.banked_bursts
+
+    @property
+    def capacity(self) -> int:
+        return POOL_VALUES // ((self.clock.rows + 1) * self.dimension)
+
+    def groups_for(self, powers: IntArray) -> int:
+        """Return how many groups a basis needs. Each gives one odd equation and one even."""
+        odd = int((powers.sum(axis=1) % 2).sum())
+        return 14 + int(1.6 * max(odd, len(powers) - odd))
+
+    def missing_groups(self, extra_levels: int = 0) -> int:
+        powers = basis_ladder(self.dimension)[self.level + extra_levels]
+        return max(self.groups_for(powers) - self.pool.groups, 0)
+
+    def set_clock(self, clock: Clock) -> None:
+        """Change the length of the bursts. Those run so far are let go."""
+        rows = np.ceil(self.healing * self.clock.step / clock.step)
+        self.clock, self.healing = clock, int(min(rows, clock.rows // 2))
+        self.pool, self.fine = Pool(), None
+        self.forget_bank()
+
+    def move(self, centre: FloatArray, radius: FloatArray | None = None) -> None:
+        if self.banked:
+            return
+        wanted = self.radius if radius is None else radius
+        self.centre = centre
+        self.radius = np.minimum(wanted, widest_radius(self.sampler, self.dimension))
+        self.pool = self.pool.near(self.centre, self.radius)
+        self.fine = self.fine if self.pool.batches else None
+
+    def run(self, singles: int, groups: int) -> Batch:
+        """Run one batch and add it to the pool."""
+        if asks := getattr(self.estimator, "recording_step", None):
+            if self.fine is None or (len(self.fine) < FINE_BURSTS <= singles):
+                count = FINE_BURSTS if singles >= FINE_BURSTS else FINE_BURSTS // 4
+                parts = self.clock.refinement(asks(self.clock.dt or self.clock.step / 128))
+                self.fine = self.sampler.sample(self.centre, self.clock.times(parts), count)
+                coarse = self.fine.with_paths(self.fine.paths[:, ::parts], self.clock.times())
+                self.pool = self.pool.plus(Batch(self.centre, self.radius, 0, coarse))
+                singles = max(singles - count, 0)
+        batch = self.sample(singles, groups)
+        self.pool = self.pool.plus(batch)
+        return batch
+
+    def sample(self, singles: int, groups: int) -> Batch:
+        stream = self.sampler.fresh_stream()
+        rng = burst_generator(stream_key(self.sampler.entropy, "design"), stream.number)
+        edges = edge_starts(self.sampler, self.centre, self.radius, groups, rng)
+        starts = np.concatenate([np.tile(self.centre, (singles + groups, 1)), edges])
+        labels = np.r_[: singles + groups, :groups, :groups]
+        bursts = self.sampler.sample(starts, self.clock.times(), 1, stream=stream, common=labels)
+        return Batch(self.centre, self.radius, groups, bursts)
+
+    def fit_with(self, powers: IntArray, healing: int) -> Surface:
+        basis = Monomials(self.centre, self.radius, powers)
+        return Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
+
+    def fit(self) -> Surface:
+        surface = self.fit_with(basis_ladder(self.dimension)[self.level], self.healing)
+        return self._with_bank(surface, self.banked and self.banked.main)
+
+    def later_healing(self) -> int:
+        return min(self.healing + max(self.healing // 2, 1), self.clock.rows - 1)
+
+    def careful_fits(self, main: Surface) -> Fits:
+        powers = basis_ladder(self.dimension)[self.level : self.level + 2]
+        richer = self.fit_with(powers[1], self.healing)
+        later = self.fit_with(powers[0], self.later_healing())
+        return Fits(
+            main,
+            self._with_bank(richer, self.banked and self.banked.richer),
+            self._with_bank(later, self.banked and self.banked.later),
+        )
+
+    def _with_bank(self, surface: Surface, banked: Surface | None) -> Surface:
+        if banked is None:
+            return surface
+        share = len(self.pool) / self.count
+        return Surface(surface.basis, merged(banked.coefficients, surface.coefficients, share))
+
+    def bank(self, fits: Fits) -> None:
+        """Keep the fits in place of the bursts, once the pool is half full."""
+        if len(self.pool) >= self.capacity // 2:
+            self.banked, self.banked_bursts, self.pool = fits, self.count, Pool()
+
+    def forget_bank(self) -> None:
+        self.banked, self.banked_bursts = None, 0
+
+    def residuals(self, surface: Surface, bursts: Bursts) -> Bursts:
+        return surface.residuals(bursts)
+
+    def group_share(self, surface: Surface) -> float:
+        """Return the share of bursts to run in groups: little if their members follow each other."""
+        batch = max(self.pool.batches, key=lambda batch: batch.groups)
+        paths = self.residuals(surface, grouped := batch.grouped()).paths
+        unshared = unshared_noise(
+            paths[:, -1] - paths[:, self.healing], dense_labels(grouped.groups)
+        )
+        return float(np.clip(0.5 * np.sqrt(unshared), 0.03, 0.4))

@@ -1,0 +1,63 @@
+"""The diffusion that a survey's bursts show."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import monomial_powers
+from eqfree.core.bursts import Bursts
+from eqfree.core.estimate import Estimate
+from eqfree.core.results.local_fit import LagCurve
+from eqfree.drivers.pilot import noise_of
+from eqfree.drivers.survey import Survey
+from eqfree.estimators.displacement import measure_displacement
+from eqfree.estimators.point_diffusion import (
+    checked_diffusion,
+    diffusion_at_point,
+    fit_variation,
+    with_slope_error,
+)
+from eqfree.estimators.surface import Surface
+
+# Enough for 5% while searching, and for 2% in a result.
+SEARCH_BURSTS, RESULT_BURSTS = 1024, 8192
+
+
+def _noise(survey: Survey, surface: Surface, most: int) -> tuple[Bursts, Bursts | None]:
+    """Return healed bursts from the centre, and their noise unless they have none."""
+    parts = [batch.central(most) for batch in reversed(survey.pool.batches)]
+    central = survey.fine or Bursts.concatenate(parts).select(slice(most))
+    skip = survey.healing * (central.times.size - 1) // survey.clock.rows
+    residuals, noisy = noise_of(surface, central, skip)
+    return central.window(skip), residuals if noisy.any() else None
+
+
+def _zero(survey: Survey) -> Estimate:
+    return Estimate.symmetric(np.zeros((survey.dimension,) * 2), 0.0)
+
+
+def mean_diffusion(survey: Survey, surface: Surface) -> Estimate:
+    """Estimate the diffusion along the bursts from the centre."""
+    _, residuals = _noise(survey, surface, SEARCH_BURSTS)
+    return checked_diffusion(survey.estimator, residuals) if residuals else _zero(survey)
+
+
+def diffusion_at(survey: Survey, surface: Surface, x: FloatArray) -> Estimate:
+    """Estimate the diffusion at a point. The groups show how it varies with the state."""
+    healed, residuals = _noise(survey, surface, RESULT_BURSTS)
+    if residuals is None:
+        return _zero(survey)
+    groups = Bursts.concatenate([batch.grouped() for batch in survey.pool.batches])
+    groups = groups.window(survey.healing)
+    basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, 2, 1))
+    variation = fit_variation(groups, surface.residuals(groups), basis, x, survey.healing, healed)
+    estimate = diffusion_at_point(survey.estimator, residuals, variation)
+    jacobian, step = surface.jacobian(x), survey.clock.step
+    # The trapezoid rule misses what the noise does within a recorded step.
+    blur = np.abs(jacobian.value @ jacobian.value) * step / 6
+    return with_slope_error(estimate, np.hypot(jacobian.noise, blur), 2 * survey.healing * step)
+
+
+def lag_curve(survey: Survey, surface: Surface) -> LagCurve | None:
+    _, residuals = _noise(survey, surface, RESULT_BURSTS)
+    return measure_displacement(residuals).curve() if residuals else None

@@ -1,0 +1,213 @@
+"""Setting a survey's healing, burst length, radius and basis from its own data."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import ScaleError
+from eqfree.drivers.activity import Activity
+from eqfree.drivers.pilot import SPREADS, least_radius, noise_memory, spread_radius
+from eqfree.drivers.survey import Survey
+from eqfree.drivers.survey_diffusion import mean_diffusion
+from eqfree.estimators.surface import Surface
+from eqfree.estimators.transient import Velocities, fit_transient
+
+# Limits on a burst's activity. Longer bursts waste less on healing, but are less local, and at an
+# unstable root they run away.
+TOO_SHORT, LONG, TOO_LONG, LONGEST = 0.2, 0.7, 1.7, 2.5
+LENGTHEN_GROWTH, MOST_GROWTH = 0.4, 1.1
+MOST_LENGTHENINGS = 10
+MOST_STRETCH = 8.0
+# The fast time over the slow one, past which the coarse variables alone have no equation.
+WEAKEST_SEPARATION = 0.2
+
+
+@attrs.define(eq=False, slots=False)
+class Tuner:
+    """Adapts a survey after each batch.
+
+    Attributes
+    ----------
+    floor : (d,) array
+        The smallest radius.
+    fixed
+        Whether the user chose the burst length.
+    trend
+        The degree in time of a forced model's drift.
+    least_healing, fast_time
+        What clear evidence has shown of the fast variables. It outlives the bursts that showed it.
+    shortest, longest
+        Lengths beyond which a change has been needed, so that the length does not go to and fro.
+    leftover : (d,) array
+        The bias that healing leaves, in the units of the answer.
+    """
+
+    survey: Survey
+    floor: FloatArray
+    fixed: bool = False
+    trend: int = 0
+    least_healing: float = 0.0
+    fast_time: float = 0.0
+    shortest: float = 0.0
+    longest: float = np.inf
+    lengthenings: int = 0
+    leftover: FloatArray | float = 0.0
+    settled: bool = True
+    hurst: float | None = None
+    diffusion: FloatArray | None = None
+    stretch: FloatArray | float = 1.0
+    _diffusion_from: object = None
+
+    def activity(self, surface: Surface) -> Activity:
+        return Activity.of(
+            surface, surface.basis.centre, surface.basis.scale, self.survey.clock.length
+        )
+
+    def heal(
+        self, surface: Surface, gain: FloatArray, allowance: FloatArray, for_now: FloatArray
+    ) -> Surface:
+        """Choose the healing that leaves under ``allowance`` in ``gain @ drift``, and refit.
+
+        Few bursts fix a transient poorly, so leaving under ``for_now`` also counts as settled.
+        """
+        survey = self.survey
+        clock = survey.clock
+        if survey.banked:
+            return surface
+        memory, self.hurst = noise_memory(surface, survey.pool.largest.central(2048))
+        memory = 0 if self.hurst else memory
+        velocities = Velocities.of(surface.residuals(survey.pool.bursts)).times(gain)
+        transient = fit_transient(velocities, allowance, self.trend)
+        remembered = min(int(np.ceil(self.least_healing / clock.step - 1e-6)), clock.rows // 2)
+        least = max(memory, remembered, 1)
+        rows = transient.healing(allowance, least)
+        rows = rows or transient.healing(np.maximum(allowance, for_now), least)
+        self.settled = rows is not None
+        rows = rows or clock.rows // 2
+        self.leftover = transient.left_at(rows)
+        self.fast_time = max(transient.decay * clock.length, memory * clock.step / 4)
+        if transient.decay and self.settled:
+            shown = min(3 * transient.decay * clock.length, rows * clock.step)
+            self.least_healing = max(self.least_healing, shown)
+        changed, survey.healing = rows != survey.healing, rows
+        return survey.fit() if changed else surface
+
+    def require_separation(self, activity: Activity) -> None:
+        length = self.survey.clock.length
+        if self.fast_time * activity.linear / length > WEAKEST_SEPARATION:
+            raise self.unsettled(activity)
+
+    def require_healed(self, activity: Activity, goal: FloatArray, lenient: bool) -> None:
+        """Refuse an answer whose bursts never settled, unless a fast decay explains what is left."""
+        explained = 0 < self.fast_time < self.survey.clock.length / 8
+        if not explained or not (lenient or (self.leftover < goal / 3).all()):
+            raise self.unsettled(activity)
+
+    def unsettled(self, activity: Activity) -> ScaleError:
+        length = self.survey.clock.length
+        way_out = (
+            "Give a longer burst=, or none."
+            if self.fixed
+            else (
+                "The scales are too close for a coarse equation in these variables alone. "
+                "Add the next slowest variable to restrict()."
+            )
+        )
+        return ScaleError(
+            f"The fast variables take {max(4 * self.fast_time, self.survey.scales.healing):.2g} time "
+            f"units or more to settle, and the slow ones change in "
+            f"{length / max(activity.most, 1e-300):.2g}. {way_out}"
+        )
+
+    def heal_longer(self) -> bool:
+        """Raise the healing for good, if half a burst has room for it."""
+        survey = self.survey
+        if survey.healing >= survey.clock.rows // 2:
+            return False
+        survey.healing = min(survey.later_healing(), survey.clock.rows // 2)
+        self.least_healing = survey.healing * survey.clock.step
+        return True
+
+    def lengthen(self, activity: Activity) -> bool:
+        """Double the bursts because healing needs it, if the slow dynamics allow."""
+        room = activity.least < LONGEST / 2 and activity.growth < MOST_GROWTH
+        if not room or self.fixed or self.lengthenings >= MOST_LENGTHENINGS:
+            return False
+        self.shortest = 2 * self.survey.clock.length
+        self._change_length(2.0)
+        return True
+
+    def shorten(self) -> bool:
+        """Make the bursts more local, if healing allows."""
+        clock, healing = self.survey.clock, max(self.least_healing, 3 * self.fast_time)
+        if self.fixed or not clock.halved() or clock.length < max(1.5 * self.shortest, 4 * healing):
+            return False
+        self.longest = clock.length / 2
+        self._change_length(0.5)
+        return True
+
+    def adapt_length(self, activity: Activity, spent: float) -> bool:
+        """Halve or double the bursts, if that repays the share of the cost ``spent`` on the old."""
+        survey = self.survey
+        if activity.least > TOO_LONG or activity.growth > MOST_GROWTH:
+            return self.shorten()
+        share = survey.healing / survey.clock.rows
+        if activity.least > LONG and share < 1 / 8 and spent < 0.2 and self.shorten():
+            return True
+        wasteful = share > 1 / 8 or not self.settled
+        early = spent < share / (2 - 2 * share) + (0.1 if activity.most < TOO_SHORT / 2 else 0)
+        limit = LONG if wasteful else TOO_SHORT
+        pays = activity.most < limit and activity.growth < LENGTHEN_GROWTH
+        pays &= not activity.flat or (wasteful and survey.healing > survey.clock.rows / 4)
+        allowed = not self.fixed and self.lengthenings < MOST_LENGTHENINGS
+        if pays and early and allowed and survey.clock.length < 0.75 * self.longest:
+            self._change_length(2.0)
+            return True
+        return False
+
+    def _change_length(self, factor: float) -> None:
+        survey = self.survey
+        self.lengthenings += 1 if factor > 1 else -1
+        survey.set_clock(
+            survey.clock.doubled() if factor > 1 else survey.clock.halved() or survey.clock
+        )
+        survey.move(survey.centre, survey.radius * np.sqrt(factor))
+
+    def widen_slow_axes(self, activity: Activity) -> None:
+        """Reach further along variables that are far slower than those that limit the bursts."""
+        slow = activity.axes < activity.most / 4
+        self.stretch = np.minimum(self.stretch * np.where(slow, 2.0, 1.0), MOST_STRETCH)
+
+    def travel_to(self, centre: FloatArray, surface: Surface) -> None:
+        """Move the centre, with the radius that the latest bursts call for."""
+        survey = self.survey
+        if survey.banked or not survey.pool.batches:
+            survey.move(centre)
+            return
+        radius = self._radius(surface) * self.stretch
+        if (np.abs(centre - survey.centre) > survey.radius).any():
+            self.shortest, self.longest, self.least_healing = 0.0, np.inf, 0.0
+        near_enough = (radius < 1.25 * survey.radius) & (radius > survey.radius / 1.6)
+        survey.move(centre, np.where(near_enough, survey.radius, radius))
+
+    def _radius(self, surface: Surface) -> FloatArray:
+        """Return 2.5 times the spread that the estimator's diffusion gives a burst."""
+        survey = self.survey
+        source = survey.fine or survey.pool.largest
+        if source is not self._diffusion_from:
+            self._diffusion_from = source
+            try:
+                self.diffusion = mean_diffusion(survey, surface).value
+            except ScaleError:
+                self.diffusion = None
+        central = survey.pool.batches[-1].central(1024)
+        central = central if len(central) >= 8 else survey.pool.largest.central(1024)
+        if self.diffusion is None:
+            return spread_radius(survey, central, self.floor)
+        # A stable variable's spread levels off. Growth, and noise passed on from other variables,
+        # are in the scatter that least_radius sees.
+        decay = np.maximum(-2 * np.diag(surface.slope(survey.centre)) * survey.clock.length, 1e-9)
+        variance = np.diag(self.diffusion) * survey.clock.length * -np.expm1(-decay) / decay
+        scatter = 1.5 * central.paths[:, -1].std(axis=0) * (np.diag(self.diffusion) == 0)
+        radius = np.maximum(SPREADS * np.sqrt(np.abs(variance)), scatter)
+        return np.maximum(radius, least_radius(survey, central, self.floor))
