@@ -15,14 +15,19 @@ import numpy as np
 from numpy import uint64
 
 from eqfree.core.arrays import FloatArray, IntArray, WordArray
-from eqfree.kernels.intrinsics import select
-from eqfree.kernels.jit import inline, kernel
+from eqfree.kernels.intrinsics import fma, select
+from eqfree.kernels.jit import Function, inline, kernel
 from eqfree.kernels.streams import LANES, NOISE, philox, slot, unit_uniform
 from eqfree.kernels.vector_math import log_of_normal
 
 SWEEP = 16
 GOLDEN_STEP = uint64(0x9E3779B97F4A7C15)
 NO_REACTION = -1
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """Compile without counting references to arrays, which would cost as much as the events."""
+    return kernel(function, _nrt=False)
 
 
 class Lanes(NamedTuple):
@@ -65,7 +70,7 @@ def _exponential(counter: uint64, salt: uint64) -> float:
     return -log_of_normal(unit_uniform(_scramble(counter, salt)))
 
 
-@kernel
+@borrowing_kernel
 def start_lane(
     lanes: Lanes, lane: int, starts: FloatArray, burst: int, key: WordArray, number: int
 ) -> None:
@@ -81,19 +86,7 @@ def start_lane(
         lanes.counters[slot(reaction, lane)] = counter + GOLDEN_STEP
 
 
-@kernel
-def move_lane(lanes: Lanes, source: int, target: int, species: int) -> None:
-    """Copy a burst that stands at the head of its lane."""
-    lanes.salts[target] = lanes.salts[source]
-    lanes.clocks[target] = lanes.clocks[source]
-    for row in range(species):
-        lanes.counts[slot(row, target)] = lanes.counts[slot(row, source)]
-    for row in range(len(lanes.left) // LANES):
-        lanes.left[slot(row, target)] = lanes.left[slot(row, source)]
-        lanes.counters[slot(row, target)] = lanes.counters[slot(row, source)]
-
-
-@kernel
+@borrowing_kernel
 def rewind(lanes: Lanes, species: int) -> None:
     """Begin a new sweep where the last ended."""
     for index in range(species * LANES):
@@ -102,19 +95,19 @@ def rewind(lanes: Lanes, species: int) -> None:
         lanes.clocks[uint64(lane)] = lanes.clocks[slot(SWEEP, lane)]
 
 
-@kernel
-def race(lanes: Lanes, step: int, width: int, negligible: float) -> None:
-    """Find the next reaction in each of ``width`` lanes, and run the clocks up to it.
+@borrowing_kernel
+def race(lanes: Lanes, step: int, negligible: float) -> None:
+    """Find the next reaction in each lane, and run the clocks up to it.
 
     A rate between ``-negligible`` and 0 is rounding error, and counts as 0.
     """
     _, clocks, rates, left, counters, salts, waits, winners, drawn, fresh = lanes
     reactions = len(rates) // LANES
-    for lane in range(width):
+    for lane in range(LANES):
         waits[lane] = math.inf
         winners[lane] = NO_REACTION
     for reaction in range(reactions):
-        for lane in range(width):
+        for lane in range(LANES):
             at = slot(reaction, lane)
             rate, counter = rates[at], counters[at]
             wait = select(rate > 0.0, left[at] / rate, math.inf)
@@ -124,27 +117,27 @@ def race(lanes: Lanes, step: int, width: int, negligible: float) -> None:
             waits[lane] = select(first, wait, best)
             winners[lane] = reaction if first else winner
             drawn[lane] = counter if first else winning
-    for lane in range(width):
+    for lane in range(LANES):
         fresh[lane] = _exponential(drawn[lane], salts[lane])
-    for lane in range(width):
+    for lane in range(LANES):
         wait, winner = waits[lane], winners[lane]
         clock = select(wait < 0.0, math.nan, clocks[slot(step, lane)] + wait)
         clocks[slot(step + 1, lane)] = clock
         winners[lane] = winner if clock < math.inf else NO_REACTION
     for reaction in range(reactions):
-        for lane in range(width):
+        for lane in range(LANES):
             at = slot(reaction, lane)
             fires = winners[lane] == reaction
-            rest = left[at] - rates[at] * waits[lane]
+            rest = fma(-rates[at], waits[lane], left[at])
             left[at] = select(fires, fresh[lane], select(rest > 0.0, rest, 0.0))
             counters[at] += GOLDEN_STEP * uint64(fires)
 
 
-@kernel
-def thin(lanes: Lanes, step: int, width: int, actual: FloatArray, negligible: float) -> None:
+@borrowing_kernel
+def thin(lanes: Lanes, step: int, actual: FloatArray, negligible: float) -> None:
     """Keep each event with the chance ``actual / rates``, where the rates are upper bounds."""
     _, clocks, rates, _, _, salts, _, winners, drawn, _ = lanes
-    for lane in range(width):
+    for lane in range(LANES):
         winner = winners[lane]
         if winner != NO_REACTION:
             rate, bound = actual[slot(winner, lane)], rates[slot(winner, lane)]
@@ -154,14 +147,12 @@ def thin(lanes: Lanes, step: int, width: int, actual: FloatArray, negligible: fl
                 winners[lane] = NO_REACTION
 
 
-@kernel
-def fire(
-    lanes: Lanes, step: int, width: int, species: int, changes: IntArray, amounts: FloatArray
-) -> None:
+@borrowing_kernel
+def fire(lanes: Lanes, step: int, species: int, changes: IntArray, amounts: FloatArray) -> None:
     """Apply the winners. Each of (k, 2) ``changes`` is a reaction and a species that it alters."""
     counts, clocks, winners = lanes.counts, lanes.clocks, lanes.winners
     for row in range(step * species, (step + 1) * species):
-        for lane in range(width):
+        for lane in range(LANES):
             count = counts[slot(row, lane)]
             counts[slot(row + species, lane)] = count
             clock = clocks[slot(step + 1, lane)]
@@ -169,5 +160,5 @@ def fire(
     for change in range(len(amounts)):
         reaction, amount = changes[change, 0], amounts[change]
         row = (step + 1) * species + changes[change, 1]
-        for lane in range(width):
+        for lane in range(LANES):
             counts[slot(row, lane)] += select(winners[lane] == reaction, amount, 0.0)

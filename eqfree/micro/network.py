@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import InputError
+from eqfree.core.errors import InputError, SimulationError
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.variables import Variable, as_variables
 from eqfree.micro.compiled import JittedModel
-from eqfree.micro.compiler.reacting import MOST_EVENTS, Reactor, Stop, TimeWasRead, UnreadableTime
+from eqfree.micro.compiler.reacting import MOST_EVENTS, Reactor, Stop, TimeWithheld, UnreadableTime
 from eqfree.micro.request import Request, Runner
 
 # Tuples are unrolled, and numba stops at 1000 entries.
@@ -64,7 +64,11 @@ class ReactionNetwork(JittedModel):
     def variables(self) -> Sequence[Variable] | None:
         if self._overrides("restrict"):
             return None
-        unnamed = as_variables(None, self._changes().shape[1])
+        species = self._changes().shape[1]
+        # A transposed stoichiometry would otherwise show as a wrong number of variables.
+        with contextlib.suppress(SimulationError):
+            self._clock_rates(np.ones(species))
+        unnamed = as_variables(None, species)
         return tuple(attrs.evolve(variable, bounds=(0, None)) for variable in unnamed)
 
     def feasible(self, x: FloatArray) -> bool:
@@ -89,7 +93,7 @@ class ReactionNetwork(JittedModel):
         return float(1 / total) if 0 < total < math.inf else 1.0
 
     def check_coarse(self, x: ArrayLike) -> None:
-        """Refuse coarse variables of which a combination is conserved, since no root is isolated."""
+        """Refuse coarse variables with a conserved total, along which no root is isolated."""
         n, changes = self._trial_counts(x, 0.0), self._changes()
         # Several states, since a nonlinear restriction can be flat at one.
         states = [state for shift in (0, 1, 7) for state in (n + shift, 2 * n + shift)]
@@ -173,7 +177,9 @@ class ReactionNetwork(JittedModel):
     def _refusing_time(self) -> Iterator[None]:
         try:
             yield
-        except TimeWasRead:
+        except InputError as error:
+            if TimeWithheld.__name__ not in str(error):
+                raise
             raise InputError(
                 f"{type(self).__name__}.propensities depends on the time t, and holding it fixed "
                 "between events would not be exact. Add a method propensity_bounds(self, n) that "

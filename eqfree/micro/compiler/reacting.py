@@ -14,7 +14,6 @@ from eqfree.kernels.reaction_clocks import (
     SWEEP,
     Lanes,
     fire,
-    move_lane,
     new_lanes,
     race,
     rewind,
@@ -32,22 +31,20 @@ MOST_EVENTS = 1e10
 TRIAL_EVENTS = 2**22
 # A negative propensity that is worth less than this many events in a burst is rounding error.
 NEGLIGIBLE_EVENTS = 1e-6
-VECTOR_LANES = 8
 
 
 class TimeWithheld(NamedTuple):
     """What ``propensities`` gets as ``t`` in a kernel that may not depend on it."""
 
 
-class TimeWasRead(InputError):
-    """Propensities without bounds used ``t``."""
-
-
 class UnreadableTime:
     """The same in plain Python, where any use raises."""
 
+    def __repr__(self) -> str:
+        return TimeWithheld.__name__
+
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TimeWasRead("t was read")
+        raise InputError(f"{self} was used")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = _refuse
     __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
@@ -66,7 +63,7 @@ class Stop(Exception):
 
 
 def reaction_loop(
-    species: int, reactions: int, dimension: int, thinned: int, vector: int = VECTOR_LANES
+    species: int, reactions: int, dimension: int, thinned: int
 ) -> Callable[..., tuple[int, int, int]]:
     """Build the loop for a network of these sizes. It returns where a fault arose, if any."""
 
@@ -89,13 +86,11 @@ def reaction_loop(
         counts, clocks, rates = lanes.counts, lanes.clocks, lanes.rates
         bursts, rows, events = progress[0], progress[1], progress[2]
         negligible = NEGLIGIBLE_EVENTS / elapsed[-1]
-        active = begun = min(LANES, len(starts))
-        # Spare lanes run a real burst too, so that the user's code sees only reachable states.
-        for lane in range(-(-active // vector) * vector):
-            bursts[lane] = min(lane, active - 1)
-            start_lane(lanes, lane, starts, bursts[lane], key, numbers[bursts[lane]])
-        while active:
-            width = -(-active // vector) * vector
+        width = begun = unfinished = min(LANES, len(starts))
+        for lane in range(width):
+            bursts[lane] = lane
+            start_lane(lanes, lane, starts, lane, key, numbers[lane])
+        while unfinished:
             for step in range(SWEEP):
                 first = step * species * LANES
                 for lane in range(width):
@@ -104,18 +99,18 @@ def reaction_loop(
                         store_lane(rates, lane, reactions, self.propensity_bounds(n))
                     else:
                         store_lane(rates, lane, reactions, self.propensities(n, no_time))
-                race(lanes, step, width, negligible)
+                race(lanes, step, negligible)
                 if thinned:
                     for lane in range(width):
                         n = load_lane(counts, first + lane, species)
                         clock = clocks[np.uint64((step + 1) * LANES + lane)]
                         time = start + (clock if clock < elapsed[-1] else elapsed[-1])
                         store_lane(actual, lane, reactions, self.propensities(n, time))
-                    thin(lanes, step, width, actual, negligible)
-                fire(lanes, step, width, species, changes, amounts)
+                    thin(lanes, step, actual, negligible)
+                fire(lanes, step, species, changes, amounts)
 
             ended = 0
-            for lane in range(active):
+            for lane in range(width):
                 burst, row, end = bursts[lane], rows[lane], clocks[SWEEP * LANES + lane]
                 step = 0
                 while row < len(elapsed) and not end <= elapsed[row]:
@@ -128,8 +123,8 @@ def reaction_loop(
                     for axis in range(dimension):
                         paths[burst, row, axis] = coarse[axis * LANES]
                     row += 1
+                ended += rows[lane] < row == len(elapsed)
                 rows[lane] = row
-                ended += row == len(elapsed)
                 events[lane] += SWEEP
                 if events[lane] > TRIAL_EVENTS and row < len(elapsed):
                     ahead = SWEEP * (elapsed[-1] - end)
@@ -137,18 +132,13 @@ def reaction_loop(
                         return burst, lane, SWEEP
 
             rewind(lanes, species)
-            for lane in range(active - 1 if ended else -1, -1, -1):
-                if rows[lane] < len(elapsed):
-                    continue
-                if begun < len(starts):
+            unfinished -= ended
+            for lane in range(width if ended else 0):
+                if rows[lane] == len(elapsed) and begun < len(starts):
                     start_lane(lanes, lane, starts, begun, key, numbers[begun])
                     bursts[lane], rows[lane], events[lane] = begun, 0, 0
                     begun += 1
-                else:
-                    active -= 1
-                    move_lane(lanes, active, lane, species)
-                    bursts[lane], rows[lane] = bursts[active], rows[active]
-                    events[lane] = events[active]
+                    unfinished += 1
         return -1, 0, 0
 
     return react
@@ -170,7 +160,7 @@ class Reactor:
             self.react = compile_loop(model, reaction_loop, *sizes)
         else:
             self.lift_all = _interpreted(lift_loop(self.species), model)
-            self.react = _interpreted(reaction_loop(*sizes, vector=1), model)
+            self.react = _interpreted(reaction_loop(*sizes), model)
 
     def lift(self, request: Request) -> FloatArray:
         """Return each burst's counts, as (n, species)."""
@@ -185,12 +175,7 @@ class Reactor:
         network = self.no_time, self.changes, self.amounts
         scratch = np.empty_like(lanes.rates), np.empty(paths.shape[2] * LANES)
         progress = np.zeros((3, LANES), np.int64)
-        try:
-            row, lane, step = self.react(*bursts, *network, lanes, *scratch, progress, paths)
-        except InputError as error:
-            if TimeWithheld.__name__ in str(error):
-                raise TimeWasRead("t was read") from None
-            raise
+        row, lane, step = self.react(*bursts, *network, lanes, *scratch, progress, paths)
         if row >= 0:
             counts = lanes.counts.reshape(-1, self.species, LANES)[step, :, lane]
             raise Stop(row, tuple(counts), start + lanes.clocks[step * LANES + lane], step == SWEEP)
