@@ -9,6 +9,7 @@ import stochastic_rs
 
 import eqfree as eq
 from eqfree.core.text import table
+from eqfree_models.multiscale_ou import MultiscaleOU
 
 # The C++ library p-var, in multiples of np.cumsum on the same Brownian path of 1e5 points. These
 # are stated figures from a Zen 4 core: the library is in no package registry.
@@ -72,14 +73,25 @@ def vector_paths() -> str:
 
 
 def multiscale_ou() -> str:
-    rows = [("steps", "ns/step", "stochastic-rs", "speed-up")]
-    for steps, repeat in ((10**4, 300), (10**5, 50), (10**6, 10), (10**7, 3)):
+    rows = [("steps", "paths a call", "ns/step", "stochastic-rs", "speed-up")]
+    for steps, size, repeat in (
+        (10**7, 1, 3),
+        (10**6, 1, 10),
+        (10**5, 1, 50),
+        (10**4, 1, 300),
+        (10**4, 10, 50),
+    ):
         peer = stochastic_rs.PyFouqueOU2D(1.0, 0.0, 0.01, 0.0, steps, t=1.0, seed=1)
         theirs = seconds(peer.sample, repeat) / steps * 1e9
-        sample = functools.partial(eq.multiscale_ou_path, steps, 1e-4, eps=0.1, rng=1)
-        ours = seconds(sample, repeat) / steps * 1e9
-        rows.append((steps, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
-    return table("One stored path of the multiscale OU process", rows)
+        sample = functools.partial(eq.multiscale_ou_path, steps, 1e-4, eps=0.1, size=size, rng=1)
+        ours = seconds(sample, repeat) / (steps * size) * 1e9
+        rows.append((steps, size, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
+    model = MultiscaleOU()
+    times = np.arange(0, steps + 1, 100) * model.dt
+    sample = functools.partial(eq.Sampler(model, rng=1, workers=1).sample, 0.0, times, 1024)
+    ours = seconds(sample) / (steps * 1024) * 1e9
+    rows.append((steps, "1024, by Sampler", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
+    return table("The multiscale OU process", rows)
 
 
 if __name__ == "__main__":

@@ -74,9 +74,9 @@ def is_nonzero(statistic: FloatArray, slack: float) -> bool:
     return not abs(statistic[0]) <= slack + quantile * jackknife_error(statistic)
 
 
-def excess(statistic: FloatArray) -> float:
-    """Return the part of a jackknifed statistic's size that its noise does not readily explain."""
-    return math.sqrt(max(statistic[0] ** 2 - NOISE_CUT * jackknife_error(statistic) ** 2, 0.0))
+def excess(gap: float, error: float) -> float:
+    """Return the part of a gap's size that its standard error does not readily explain."""
+    return math.sqrt(max(gap**2 - NOISE_CUT * error**2, 0.0))
 
 
 def from_logarithm(logarithm: FloatArray, other_error: float = 0.0) -> Estimate:

@@ -13,7 +13,13 @@ from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_positive
 from eqfree.estimators import p_variation_table as table
-from eqfree.estimators.block_means import Blocks, excess, from_logarithm, is_nonzero
+from eqfree.estimators.block_means import (
+    Blocks,
+    excess,
+    from_logarithm,
+    is_nonzero,
+    jackknife_error,
+)
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.ou_forcing import LEAST_STEPS, OUFit, disagree, not_ou, rough_memory, settled
 from eqfree.kernels.variation.total import p_variation
@@ -99,13 +105,15 @@ class PVariation(LeastSquares):
         doubt = self._doubt(fit, memory, logarithm)
         pulled = OUFit.at_stride(_pulled(fit, math.exp(logarithm[0])), blocks, 1)
         shifted = _calibrated(pulled, self.p, pulled.memory if self.eps is None else memory)[0]
-        other_error = math.hypot(table_error, doubt, shifted[0] - logarithm[0])
-        estimate = from_logarithm(logarithm + 2 * math.log(unit) - math.log(step), other_error)
+        errors = table_error, shifted[0] - logarithm[0]
+        logarithm = logarithm + 2 * math.log(unit) - math.log(step)
         times = bursts.times[-paths.shape[1] :]
         free = LeastSquares().diffusion(Bursts(times, paths * unit, groups=bursts.groups))[0, 0]
+        estimate = from_logarithm(logarithm, math.hypot(*errors))
         if disagree(estimate, free):
             raise not_ou(f"p-variation gives a diffusion of {estimate}, the model-free way {free}")
-        return estimate
+        gap = excess(math.log(free.value / estimate.value), float(free.stderr / free.value))
+        return from_logarithm(logarithm, math.hypot(*errors, max(doubt, gap)))
 
     def _doubt(self, fit: OUFit, memory: FloatArray, logarithm: FloatArray) -> float:
         """Compare with other p and with long lags, where a slower fast mode would show.
@@ -127,7 +135,7 @@ class PVariation(LeastSquares):
         for evidence, gap in gaps.items():
             if is_nonzero(gap, SLACK):
                 raise not_ou(evidence.format(f"{math.exp(gap[0]):.3g}"))
-        return max(map(excess, gaps.values()))
+        return max(excess(gap[0], jackknife_error(gap)) for gap in gaps.values())
 
     def _known_memory(self, fit: OUFit, step: float) -> FloatArray:
         assert self.eps is not None

@@ -21,7 +21,7 @@ from eqfree.core.uncertainty import Uncertain
 from eqfree.estimators.lagged_drift import blocks_of, lagged_drift, regress
 from eqfree.estimators.model_free import model_free
 from eqfree.estimators.one_variable import as_bursts, spanning
-from eqfree.theory.p_variation import optimal_lag, subsampled_estimate
+from eqfree.theory.p_variation import subsampled_estimate
 
 # The offset of the mean-square displacement is read where it is this share of it: late enough
 # for the fast variables to have settled, and early enough to stand out of the noise.
@@ -39,27 +39,33 @@ def subsampled_qv(
         One path, (m,), with its step ``dt``; or ``Bursts`` of one variable.
     lag
         The time between the points used, rounded to whole steps. By default it balances bias and
-        variance: (offset^2 duration)^(1/3), for the measured offset in time of the mean-square
-        displacement. That offset is eps^2 for the multiscale OU process.
+        variance, as measured. For the multiscale OU process that gives eps^(4/3) duration^(1/3).
     """
     bursts = as_bursts(data, dt)
     stride = None if lag is None else _stride(lag, bursts, bursts.times.size - 1)
-    reference = model_free(bursts)[1]
-
-    def variation(stride: int) -> float:
-        return float(subsampled_estimate(bursts.paths[:, :, 0], bursts.step, stride).mean())
-
-    if stride is None:
-        strides = _doublings(bursts.times.size - 1)
-        biases = np.abs([variation(each) / reference.value - 1 for each in strides])
-        index = np.argmax(biases <= max(OFFSET_SHARE, biases.min()))
-        offset = max(strides[index] * biases[index], 1e-9)
-        best = optimal_lag(len(bursts) * (bursts.times.size - 1), offset**0.5)
-        stride = int(np.clip(round(best), 1, strides[-1]))
-        if abs(variation(stride) / reference.value - 1) > OFFSET_SHARE:  # the drift has set in
-            stride = strides[index]
-    estimate = spanning(variation(stride), reference)
+    paths = bursts.paths[:, :, 0]
+    drift_free, reference = model_free(bursts)
+    stride = stride or _best_stride(paths, drift_free, float(reference.value) * bursts.step)
+    estimate = spanning(subsampled_estimate(paths, bursts.step, stride).mean(), reference)
     return SubsampledQV(estimate, stride * bursts.step, bursts.variables)
+
+
+def _best_stride(paths: FloatArray, drift_free: FloatArray, variance: float) -> int:
+    """Minimise the biases of the fast variables and of the drift, squared, plus the variance."""
+    count, steps = paths.shape[0], paths.shape[1] - 1
+    strides = np.unique(np.rint(2 ** np.arange(0, np.log2(steps), 0.25)).astype(int))
+    raw, free = (
+        np.array([subsampled_estimate(each[:, ::stride], stride, 1).mean() for stride in strides])
+        / variance
+        for each in (paths, drift_free)
+    )
+    biases = np.abs(free - 1)
+    first = np.argmax(biases <= max(OFFSET_SHARE, biases.min()))
+    offset = strides[first] * biases[first]
+    # The drift's bias grows with the lag, so a dip in it is noise.
+    drift_bias = np.maximum.accumulate(np.abs(raw - free))
+    errors = (offset / strides + drift_bias) ** 2 + 2 * strides / (count * steps)
+    return int(strides[errors.argmin()])
 
 
 def subsampled_drift(
