@@ -91,8 +91,8 @@ class OUFit:
         return cls(paths, blocks, stride, bending, rough, memory_from_roughness(rough))
 
     @classmethod
-    def checked(cls, recorded: FloatArray, blocks: Blocks) -> Self:
-        """Fit (n, m) paths that have no drift, or raise ScaleError if they follow another law.
+    def checked(cls, recorded: FloatArray, blocks: Blocks, memories: float = math.inf) -> Self:
+        """Fit (n, m) paths, and check them against the law at lags up to so many ``memories``.
 
         An Euler step, rounding or slight noise spoils only the finest scales. The paths are then
         thinned until the fault no longer shows, and once more, to bury what is left of it.
@@ -108,11 +108,12 @@ class OUFit:
             fit = cls.at_stride(recorded, blocks, 2 * stride)
             if fit.memory[0] < LEAST_THINNED_MEMORY:
                 raise not_ou(str(finest.wrong_lag(longest=4)))
-        if evidence := fit.wrong_tails() or fit.wrong_lag():
+        longest = memories * max(fit.memory[0], 1)
+        if evidence := fit.wrong_tails() or fit.wrong_lag(longest):
             raise not_ou(evidence)
         return fit
 
-    def wrong_lag(self, longest: float = math.inf) -> str | None:
+    def wrong_lag(self, longest: float) -> str | None:
         """Describe the first lag at which the second differences have the wrong size."""
         longest = min(longest, (self.paths.shape[1] - 1) / (3 * self.blocks.parts))
         finest = self.bending / (roughness(1, self.memory) * displacement(1, self.memory))

@@ -18,6 +18,8 @@ LEAST_MEMORIES = 3
 # However long the memory, the mean square is at least that of a centred Brownian motion, whose
 # mean of 1/6 and variance of 1/45 match this many degrees of freedom.
 LEAST_FREEDOM = 2.5
+# Longer lags say nothing of eps, and feel the slow drift.
+CHECKED_MEMORIES = 4
 GRID_POINTS = 300
 NUDGE = 1.01
 
@@ -45,7 +47,7 @@ def estimate_eps(data: ArrayLike | Bursts, dt: float | None = None) -> Estimate:
     paths = without_trend(bursts)
     paths = settled(paths / np.abs(paths).max(), independent)
     blocks = Blocks.of(bursts.groups, paths.shape[1] - 1, 2 * LEAST_STEPS, "a few points")
-    fit = OUFit.checked(paths, blocks)
+    fit = OUFit.checked(paths, blocks, CHECKED_MEMORIES)
     steps, step = fit.paths.shape[1] - 1, bursts.step * fit.stride
 
     low, value, high = np.sqrt(step * _memory_bounds(fit.roughness[0], steps, independent))

@@ -30,6 +30,11 @@ def test_eps_nears_the_likelihood_bound_and_covers_despite_a_drift():
     assert np.mean([fit.covers(0.1) for fit in fits]) >= 0.95 - 3 * 0.0154
 
 
+def test_eps_is_found_on_a_long_confined_path():
+    fit = eq.estimate_eps(eq.multiscale_ou_path(10**6, 5e-4, eps=0.1, rate=2, rng=1), 5e-4)
+    assert abs(fit.value - (100 + 2) ** -0.5) < 4 * fit.stderr < 0.002
+
+
 def test_eps_is_refused_where_there_is_no_ou_forcing():
     noise = np.random.default_rng(1).normal(size=20_000)
     with pytest.raises(eq.ScaleError, match="no fast scale"):
