@@ -78,6 +78,10 @@ class Expansion:
         padding = ((0, rows - len(self.deviations)), (0, 0), (0, 0))
         return type(self)(self.basis, self.values, np.pad(self.deviations, padding))
 
+    def with_misfit(self, misfit: "Expansion") -> Self:
+        """Add the deviations of what a richer basis changes."""
+        return self.widened(misfit.basis, misfit.deviations)
+
     def widened(self, basis: Hierarchy, deviations: FloatArray) -> Self:
         """Add independent errors, given as (k, p, outputs) deviations in ``basis``."""
         both = self.basis.joined(basis)

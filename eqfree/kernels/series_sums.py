@@ -22,6 +22,10 @@ from eqfree.kernels.jit import inline, kernel
 # The (N, d) samples, and the centre and inverse half-width of the box.
 Source: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
 
+# Coefficients of the noise's variance less one (none, if it is even), and a floor under it.
+Loudness: TypeAlias = tuple[FloatArray, float]
+EVEN: Loudness = (np.empty(0), 1.0)
+
 # Nodes in a chunk: few enough to stay in cache, and a multiple of the strides of one pass.
 CHUNK = 1024
 LAGS_PER_PASS = 6
@@ -165,8 +169,32 @@ def _mark_gaps(steps: FloatArray, span: int, count: int, gaps: FloatArray) -> No
 
 
 @kernel
+def _weigh(instruments: FloatArray, loudness: Loudness, squared: bool, count: int) -> None:
+    """Divide the instruments, which are the basis, by the noise's variance or its square."""
+    excess, floor = loudness
+    if len(excess) == 0:
+        return
+    weights = np.ones(count)
+    for term in range(len(excess)):
+        for node in range(count):
+            weights[node] += excess[term] * instruments[term, node]
+    for node in range(count):
+        weight = 1 / max(weights[node], floor)
+        weights[node] = select(squared, weight * weight, weight)
+    for term in range(len(excess)):
+        for node in range(count):
+            instruments[term, node] *= weights[node]
+
+
+@kernel
 def lag_sums(
-    source: Source, start: int, stop: int, lags: IntArray, layout: Layout, with_spans: bool
+    source: Source,
+    start: int,
+    stop: int,
+    lags: IntArray,
+    layout: Layout,
+    loudness: Loudness,
+    with_spans: bool,
 ) -> tuple[FloatArray, FloatArray]:
     """Sum over the windows that begin from ``start`` up to ``stop``.
 
@@ -199,6 +227,7 @@ def lag_sums(
             count, span = -(-length // stride), min(lags[rung], 2)
             _mark_gaps(steps, span, count, gaps)
             _take(nodes, 0, 1, gaps, count, instruments)
+            _weigh(instruments, loudness, False, count)
             _take(steps, span, 1, gaps, count, both[rows:])
             add_products(instruments, both[rows:], count, drift[rung])
             if with_spans:
@@ -224,7 +253,13 @@ def _residuals(span: FloatArray, drift: FloatArray, count: int, out: FloatArray)
 
 @kernel
 def diffusion_sums(
-    source: Source, start: int, stop: int, lag: int, layout: Layout, drift: FloatArray
+    source: Source,
+    start: int,
+    stop: int,
+    lag: int,
+    layout: Layout,
+    loudness: Loudness,
+    drift: FloatArray,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Sum the regression of (A + B)^2 - A^2, less the drift, on the integral of the basis over B.
 
@@ -255,6 +290,7 @@ def diffusion_sums(
         _trace(source, first, count + 4, stride, layout, space, nodes, steps)
         _mark_gaps(steps, span, count, gaps)
         _take(nodes, 0, 1, gaps, count, instruments)
+        _weigh(instruments, loudness, True, count)
         _take(steps, 0, span, gaps, count, early)
         _take(steps, span, max(span, 1), gaps, count, late)
         _residuals(early, drift, count, first_noise)

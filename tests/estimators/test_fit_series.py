@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 import eqfree as eq
 from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.coarse.refinement import total_degree
-from eqfree.kernels.series_sums import lag_sums
+from eqfree.kernels.series_sums import EVEN, lag_sums
 
 POINTS = np.array([-0.3, 0.0, 0.2])
 
@@ -62,7 +62,7 @@ def test_sums_equal_their_definition_across_gaps_and_chunks(lags):
     basis = Hierarchy.constant(-np.ones(1), np.ones(1), np.zeros(1, bool))
     basis = basis.with_levels(total_degree(1, 4))
     source = x, np.zeros(1), np.ones(1)
-    drift, spans = lag_sums(source, 3, 21_000, np.array(lags), basis.layout, True)
+    drift, spans = lag_sums(source, 3, 21_000, np.array(lags), basis.layout, EVEN, True)
     values = basis(x)
     steps = np.hstack([np.diff(x, axis=0), (values[1:] + values[:-1]) / 2])
     gaps = np.append(0, np.cumsum(np.isnan(steps[:, 0])))

@@ -26,12 +26,15 @@ from eqfree.estimators.series.plateau import (
     require_resolved,
 )
 from eqfree.estimators.series.records import Records
+from eqfree.estimators.series.weights import Loudness
 
 HIGHEST_DEGREE = 15
 # Past this many relaxation times, instruments are too weak to show a term that is really there.
 PROBE_RELAXATION = 0.15
 # Observation noise is undone where it is this many standard errors from zero.
 CLEAR_NOISE = 3.0
+# A diffusion that varies by this factor weights the next fit, which gives better weights in turn.
+UNEVEN, REWEIGHTINGS = 3.0, 2
 
 
 def fit_series(
@@ -79,35 +82,22 @@ def fit_series(
     plateau = require_plateau(rungs, dt, units[rows == columns])
     lag = plateau.rung.lag
     fitter = probe if probe.lag == lag else DriftFitter(records, lag, sums=ladder.sums_at(lag))
-    drift = refiner.fitted(fitter, needed)
-
-    noise_fitter = DiffusionFitter(records, lag, drift=drift)
-    noise_levels = refiner.refine(noise_fitter, total_degree(dimension, 0))
-    diffusion = refiner.fitted(noise_fitter, noise_levels)
-    noise_misfit = refiner.misfit(
-        noise_fitter, noise_levels, refiner.margin(noise_fitter, noise_levels)
-    )
+    # A lag that reads the diffusion too low reads the drift's terms too low by as much.
+    probed = next(rung for rung in rungs if rung.lag == probe.lag)
+    gain = np.diag(plateau.rung.diffusion.value) / np.abs(np.diag(probed.diffusion.value))
+    drift, diffusion = _fit_with_misfit(refiner, fitter, probe, gain, needed, fixed)
+    for _ in range(REWEIGHTINGS):
+        loudness = Loudness.of(diffusion, region.sites)
+        if loudness(region.sites).max() < UNEVEN * loudness(region.sites).min():
+            break
+        probe = DriftFitter(records, probe.lag, loudness)
+        fitter = probe if probe.lag == lag else DriftFitter(records, lag, loudness)
+        needed = refiner.refine(probe, fixed or total_degree(dimension, 1))
+        drift, diffusion = _fit_with_misfit(refiner, fitter, probe, gain, needed, fixed)
 
     noise = _observation_noise(plateau.onset)
-    corrector = Corrector.at(region.sites, drift, diffusion, noise)
-    drift_misfits = []
-    if fixed is None or needed != fixed:
-        # A lag that reads the diffusion too low reads the drift's terms too low by as much.
-        probed = next(rung for rung in rungs if rung.lag == probe.lag)
-        gain = np.diag(plateau.rung.diffusion.value) / np.abs(np.diag(probed.diffusion.value))
-        misfit = refiner.misfit(probe, needed, refiner.margin(probe, needed))
-        drift_misfits.append(misfit.mapped(np.diag(np.maximum(gain, 1))))
-    if fixed is not None and needed != fixed:
-        drift_misfits.append(refiner.misfit(fitter, fixed, needed))
-        drift = refiner.fitted(fitter, fixed)
-    for misfit in drift_misfits:
-        drift = drift.widened(misfit.basis, misfit.deviations)
-    diffusion = diffusion.padded(len(drift.deviations)).widened(
-        noise_misfit.basis, noise_misfit.deviations
-    )
-    drift, diffusion = _with_biases(
-        drift.padded(len(diffusion.deviations)), diffusion, corrector, plateau
-    )
+    corrector = Corrector.at(region.sites, drift.active(), diffusion, noise)
+    drift, diffusion = _with_biases(drift, diffusion, corrector, plateau)
     return CoarseField(
         variables=records.variables,
         region=region,
@@ -149,12 +139,54 @@ def _choose_drift_basis(
     lag = min(max(strong), plateau.rung.lag) if plateau else max(strong)
     probe = DriftFitter(records, lag)
     needed = refiner.refine(probe, least)
-    basis = refiner.basis(needed)
-    if not ladder.basis.holds(basis):
-        ladder = Ladder(records, basis)
-    rungs = ladder.climb(basis)
+    if not ladder.basis.holds(refiner.basis(needed)):
+        ladder = Ladder(records, refiner.basis(needed))
+    rungs = ladder.climb(refiner.basis(needed))
+    # Cells that noise crosses within a lag or two have no instrument. The band holds what they did.
+    while (finest := max(map(max, needed))) > refiner.frame.degree and not _reaches(rungs, lag):
+        needed = {level for level in needed if max(level) < finest}
+        rungs = ladder.climb(refiner.basis(needed))
     require_resolved(rungs)
-    return ladder, rungs, probe, needed
+    return (
+        ladder,
+        rungs,
+        probe if lag <= rungs[-1].lag else DriftFitter(records, rungs[-1].lag),
+        needed,
+    )
+
+
+def _reaches(rungs: list[Rung], lag: int) -> bool:
+    plateau = find_plateau(rungs)
+    return len(rungs) > 2 and rungs[-1].lag >= lag and plateau is not None and plateau.is_shown
+
+
+def _fit_with_misfit(
+    refiner: Refiner,
+    fitter: DriftFitter,
+    probe: DriftFitter,
+    gain: FloatArray,
+    needed: set[Level],
+    fixed: set[Level] | None,
+) -> tuple[Expansion, Expansion]:
+    """Fit drift and diffusion at the fitter's lag, each with the error that its basis may leave.
+
+    The drift's is measured at the probe's lag, and multiplied by ``gain`` (d,).
+    """
+    drift = refiner.fitted(fitter, needed)
+    noise_fitter = DiffusionFitter(fitter.records, fitter.lag, drift, fitter.loudness)
+    levels = refiner.refine(noise_fitter, total_degree(gain.size, 0))
+    if fixed is not None:
+        drift = refiner.fitted(fitter, fixed)
+    if fixed is not None and needed != fixed:
+        drift = drift.with_misfit(refiner.misfit(fitter, fixed, needed))
+    if needed != fixed:
+        misfit = refiner.misfit(probe, needed, refiner.margin(probe, needed))
+        drift = drift.with_misfit(misfit.mapped(np.diag(np.maximum(gain, 1))))
+    misfit = refiner.misfit(noise_fitter, levels, refiner.margin(noise_fitter, levels))
+    diffusion = (
+        refiner.fitted(noise_fitter, levels).padded(len(drift.deviations)).with_misfit(misfit)
+    )
+    return drift.padded(len(diffusion.deviations)), diffusion
 
 
 def _observation_noise(rung: Rung) -> FloatArray:

@@ -8,7 +8,8 @@ from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.estimators.series.records import Records
 from eqfree.estimators.series.sums import Sums, SumsFitter
-from eqfree.kernels.series_sums import diffusion_sums, lag_sums
+from eqfree.estimators.series.weights import Loudness
+from eqfree.kernels.series_sums import EVEN, diffusion_sums, lag_sums
 
 
 def drift_sums(basis: Hierarchy, sums: FloatArray) -> Sums:
@@ -23,9 +24,12 @@ class DriftFitter(SumsFitter):
 
     records: Records
     lag: int
+    loudness: Loudness | None = None
 
     def _gather(self, basis: Hierarchy) -> Sums:
-        setting = np.array([self.lag]), basis.layout, False
+        basis = basis.joined(self.loudness.excess.basis) if self.loudness else basis
+        loudness = self.loudness.packed(basis) if self.loudness else EVEN
+        setting = np.array([self.lag]), basis.layout, loudness, False
         drift, _ = self.records.sum_blocks(lambda *block: lag_sums(*block, *setting))
         return drift_sums(basis, drift[:, 0])
 
@@ -37,14 +41,17 @@ class DiffusionFitter(SumsFitter):
     records: Records
     lag: int
     drift: Expansion
+    loudness: Loudness | None = None
 
     def _gather(self, basis: Hierarchy) -> Sums:
+        basis = basis.joined(self.loudness.excess.basis) if self.loudness else basis
         leading = self.drift.basis.listed()
         terms: IntArray = np.array(
             leading + [term for term in basis.listed() if term not in leading]
         )
         basis = attrs.evolve(basis, terms=terms)
-        setting = self.lag, basis.layout, np.array(self.drift.values, order="C")
+        loudness = self.loudness.packed(basis) if self.loudness else EVEN
+        setting = self.lag, basis.layout, loudness, np.array(self.drift.values, order="C")
         cross, response, leverage = self.records.sum_blocks(
             lambda *block: diffusion_sums(*block, *setting)
         )

@@ -11,7 +11,7 @@ from eqfree.core.errors import InputError
 from eqfree.estimators.series.fitters import drift_sums
 from eqfree.estimators.series.records import Records
 from eqfree.estimators.series.sums import Sums
-from eqfree.kernels.series_sums import LAGS_PER_PASS, lag_sums
+from eqfree.kernels.series_sums import EVEN, LAGS_PER_PASS, lag_sums
 
 # Past this many relaxation times an earlier state says too little to serve as an instrument.
 LONGEST_RELAXATION = 1.3
@@ -96,7 +96,7 @@ class Ladder:
         if lag not in self._sums:
             end = max(lag, 2) * 2**LAGS_PER_PASS
             lags = [later for later in self._lags() if lag <= later < end]
-            setting = np.array(lags), self.basis.layout, True
+            setting = np.array(lags), self.basis.layout, EVEN, True
             drift, spans = self.records.sum_blocks(lambda *block: lag_sums(*block, *setting))
             self._sums |= {each: (drift[:, at], spans[:, at]) for at, each in enumerate(lags)}
         return self._sums[lag]

@@ -55,6 +55,10 @@ class Plateau:
         errors = np.diag(np.hypot(self.rung.diffusion.error, self.leftover))
         return float((errors / variances).max()) if (variances > 0).all() else np.inf
 
+    @property
+    def is_shown(self) -> bool:
+        return self.error <= LOOSEST
+
 
 def find_plateau(rungs: list[Rung]) -> Plateau | None:
     """Return the best-known rung among those whose reading has settled, if there is one."""
@@ -76,7 +80,7 @@ def find_plateau(rungs: list[Rung]) -> Plateau | None:
             options.append(
                 Plateau(rung, rung, np.hypot(change.error, LEFTOVER_SHARE * change.value))
             )
-    if options and options[0].rung.lag == 0 and options[0].error < LOOSEST:
+    if options and options[0].rung.lag == 0 and options[0].is_shown:
         return options[0]
     return min(options, key=lambda option: option.error, default=None)
 
@@ -84,7 +88,7 @@ def find_plateau(rungs: list[Rung]) -> Plateau | None:
 def require_plateau(rungs: list[Rung], dt: float, scale: FloatArray) -> Plateau:
     """Return the plateau, or say why there is none. ``scale`` (d,) gives diffusions their units."""
     plateau = find_plateau(rungs)
-    if plateau is None or plateau.error > LOOSEST:
+    if plateau is None or not plateau.is_shown:
         raise ScaleError(
             f"The diffusion does not settle, to within {LOOSEST:.0%}, as the lag grows. "
             f"{_readings(rungs, dt, scale)} Either the series is too short, or what it hides is "

@@ -1,0 +1,211 @@
+"""The whole coarse equation over a box, and all of its roots."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eqfree.coarse.field import CoarseField
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import BudgetExceeded, ConvergenceError
+from eqfree.core.results.root import Root
+from eqfree.drivers.campaign import (
+    LOGGER,
+    Callback,
+    checked_start,
+    checked_tolerance,
+    reporting,
+    wants_stop,
+)
+from eqfree.drivers.clock import ROWS
+from eqfree.drivers.field_box import Domain
+from eqfree.drivers.field_design import Targets
+from eqfree.drivers.field_roots import take_census
+from eqfree.drivers.field_survey import BoxSurvey
+from eqfree.drivers.field_timing import choose_timing
+from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.protocol import Estimator, as_estimator
+from eqfree.micro.model import MicroModel
+from eqfree.sampling.sampler import Sampler, as_sampler
+
+Result = TypeVar("Result")
+
+FIRST_BATCH = {1: 1024, 2: 2048, 3: 4096}
+LEAST_BATCH = 256
+# A batch over all before it: what is predicted to be missing and a tenth, within these limits.
+LEAST_GROWTH, MOST_GROWTH = 0.2, 3.0
+# All bursts are kept, since a finer basis needs them again. This is 0.8 GB.
+MOST_NUMBERS = 1e8
+# Placing bursts well can cut an early prediction of their number by up to this factor.
+PREDICTION_SLACK = 20
+# With a budget to spend, the burst length is settled within this share of it.
+RETIMING_SHARE = 0.2
+
+
+def map_field(
+    sampler: Sampler | MicroModel,
+    bounds: ArrayLike,
+    *,
+    tol: ArrayLike | None = None,
+    estimator: Estimator = LeastSquares(),
+    callback: Callback | None = None,
+    burst: float | None = None,
+) -> CoarseField:
+    """Fit the drift and the diffusion over a box of one to three variables, by path regression.
+
+    The basis is refined until the misfit is within noise, and each batch of bursts goes where it
+    cuts the error most.
+
+    Parameters
+    ----------
+    bounds
+        ``(low, high)``, or one such pair for each variable.
+    tol
+        The half-width of the drift's 95% band, everywhere in the box; one, or one per variable.
+        Without it the sampler's budget is spent, on the drift over the diffusion, which is what
+        densities and passage times depend on.
+    callback
+        Sees the field after each batch, and stops the run by returning True.
+    burst
+        The length of a burst, in place of the automatic choice.
+    """
+    survey, wanted = _begin(sampler, bounds, tol, estimator, burst)
+    points = survey.domain.points
+
+    def assess(field: CoarseField) -> tuple[CoarseField, Targets]:
+        widths = field.quantile * field.drift_fit.with_error(points)[1]
+        if wanted is not None:
+            return field, Targets(points, (widths / wanted).max(axis=1) ** 2)
+        assert survey.loudness is not None
+        shares = widths / (widths.mean(axis=0) + np.finfo(float).tiny)
+        shares /= survey.loudness.by_variable(points)
+        return field, Targets(points, np.square(shares).sum(axis=1), worst=False)
+
+    if wanted is not None:
+        survey.aim = wanted
+    field, is_done = _pursue(survey, assess, wanted is None, callback, "map_field")
+    return attrs.evolve(field, converged=is_done)
+
+
+def find_roots(
+    sampler: Sampler | MicroModel,
+    bounds: ArrayLike,
+    *,
+    tol: ArrayLike | None = None,
+    estimator: Estimator = LeastSquares(),
+    callback: Callback | None = None,
+    burst: float | None = None,
+) -> list[Root]:
+    """Find every zero of the coarse drift in a box, unstable ones too, sorted by first coordinate.
+
+    One field is fitted to all bursts. They go to the roots, until each is known to ``tol``, and to
+    wherever the drift is not yet clearly other than zero. The other arguments are ``map_field``'s.
+    Each root's ``cost`` is that of the whole search.
+    """
+    survey, wanted = _begin(sampler, bounds, tol, estimator, burst)
+    domain = survey.domain
+    checked_start(domain.sampler, domain.nearest(0.5), "bounds")
+    doubt = ""
+
+    def assess(field: CoarseField) -> tuple[list[Root], Targets]:
+        nonlocal doubt
+        census = take_census(field, domain, wanted)
+        doubt = census.doubt
+        if wanted is not None and census.roots:
+            survey.aim = np.min([np.abs(root.jacobian.value) @ wanted for root in census.roots], 0)
+        return census.roots, census.targets
+
+    try:
+        roots, is_done = _pursue(survey, assess, wanted is None, callback, "find_roots")
+    except (BudgetExceeded, ConvergenceError) as error:
+        raise type(error)(f"{error} {doubt}".strip(), error.result) from None
+    if is_done and doubt:
+        raise BudgetExceeded(f"The budget is spent. {doubt}", roots)
+    return [attrs.evolve(root, converged=is_done) for root in roots]
+
+
+def _begin(
+    source: Sampler | MicroModel,
+    bounds: ArrayLike,
+    tol: ArrayLike | None,
+    estimator: Estimator,
+    burst: float | None,
+) -> tuple[BoxSurvey, FloatArray | None]:
+    sampler, estimator = as_sampler(source), as_estimator(estimator)
+    domain, began = Domain.of(sampler, bounds), sampler.cost
+    wanted = checked_tolerance(sampler, tol, domain.dimension)
+    timing = choose_timing(domain, burst)
+    return BoxSurvey(domain, estimator, timing, began, np.zeros(domain.dimension)), wanted
+
+
+def _pursue(
+    survey: BoxSurvey,
+    assess: Callable[[CoarseField], tuple[Result, Targets]],
+    spends_budget: bool,
+    callback: Callback | None,
+    name: str,
+) -> tuple[Result, bool]:
+    """Add batches until every target is met or the budget is spent; say whether that happened."""
+    sampler, dimension = survey.domain.sampler, survey.domain.dimension
+    most, budget = int(MOST_NUMBERS / ((ROWS + 1) * dimension)), sampler.remaining
+    count, shares, result = FIRST_BATCH[dimension], None, None
+
+    def partial() -> Result | None:
+        return result
+
+    with reporting(sampler, name, partial):
+        while True:
+            survey.run(_affordable(survey, count) if spends_budget else count, shares)
+            done, length = len(survey), survey.timing.clock.length
+            survey.may_retime = (
+                not spends_budget or sampler.remaining > (1 - RETIMING_SHARE) * budget
+            )
+            field = survey.fit()
+            if field is None:
+                count, shares = max(FIRST_BATCH[dimension], done // 4), None
+                continue
+            result, targets = assess(field)
+            excess = float(targets.squares.max(initial=0.0))
+            missing = sampler.remaining // length if spends_budget else done * (1.1 * excess - 1)
+            LOGGER.info("%s: %d bursts, about %.3g to go", name, done, max(missing, 0))
+            is_done = missing < 1 or done >= most if spends_budget else excess <= 1
+            if wants_stop(callback, partial) or is_done:
+                return result, is_done
+            if not spends_budget:
+                _require_room(survey, missing, most)
+            sampler.progress.expect(missing * length)
+            count = int(min(np.clip(missing, LEAST_GROWTH * done, MOST_GROWTH * done), most - done))
+            shares = survey.plan(field, count / done, targets) if targets.x.size else None
+
+
+def _affordable(survey: BoxSurvey, count: int) -> int:
+    """Cut a batch to the budget. The first leaves half of it, in case the bursts must change."""
+    sampler, duration = survey.domain.sampler, survey.timing.clock.length
+    left = int(sampler.remaining // duration)
+    if len(survey):
+        return min(count, left)
+    if left < LEAST_BATCH:
+        raise BudgetExceeded(
+            f"A field needs at least {LEAST_BATCH} bursts of length {duration:.3g}, but only "
+            f"{sampler.remaining:.3g} is left of the budget."
+        )
+    return min(count, max(left // 2, LEAST_BATCH))
+
+
+def _require_room(survey: BoxSurvey, missing: float, most: int) -> None:
+    """Refuse, as soon as that is plain, a tolerance that needs more bursts than can be kept."""
+    done = len(survey)
+    slack = PREDICTION_SLACK if done < most / 100 else 2
+    if done < most and (
+        done + missing <= slack * most or done <= 4 * FIRST_BATCH[survey.domain.dimension]
+    ):
+        return
+    time = missing * survey.timing.clock.length
+    kind = BudgetExceeded if time > survey.domain.sampler.remaining else ConvergenceError
+    raise kind(
+        f"The tolerance needs about {done + missing:.2g} bursts, of micro time {time:.2g}, and a "
+        f"field holds at most {most:.2g}. Loosen tol or shrink the box. One root can be refined "
+        "further with find_root."
+    )

@@ -1,0 +1,70 @@
+"""Where the next bursts cut the error most.
+
+This is the multiplicative algorithm of optimal design (Silvey, Titterington and Torsney, 1978): a
+point's share grows with how much a burst there lowers the variance at the targets.
+"""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import Basis
+
+# This share of each batch is spread evenly, since a variance says nothing of what the basis lacks.
+EVEN_SHARE = 0.2
+ITERATIONS = 40
+RIDGE = 1e-9
+
+
+@attrs.frozen(eq=False)
+class Targets:
+    """Points (n, d) at which the error matters, and (n,) its square there, in units of the aim.
+
+    With ``worst``, the largest error is to be cut. Otherwise it is their sum.
+    """
+
+    x: FloatArray
+    squares: FloatArray
+    worst: bool = True
+
+
+def best_shares(
+    basis: Basis,
+    points: FloatArray,
+    noise: FloatArray,
+    done: FloatArray,
+    growth: float,
+    targets: Targets,
+) -> FloatArray:
+    """Return the share of the next batch for each of (n, d) ``points``.
+
+    Parameters
+    ----------
+    noise : (n,) array
+        The relative variance of a burst from each point.
+    done : (n,) array
+        The share of the bursts so far.
+    growth
+        The size of the batch, over that of all before it.
+    """
+    terms, wanted = basis(points) / np.sqrt(noise)[:, None], basis(targets.x)
+
+    def levers(shares: FloatArray) -> FloatArray:
+        """Return the inverse of the information, times the basis at each target, as (p, m)."""
+        information = (terms.T * shares) @ terms
+        ridge = RIDGE * np.diag(information).mean() * np.eye(len(information))
+        return np.linalg.solve(information + ridge, wanted.T)
+
+    # The measured errors calibrate this model of them, which leaves out the paths' own motion.
+    scale = targets.squares / (wanted.T * levers(done)).sum(axis=0)
+    shares, even = np.full((2, len(points)), 1 / len(points))
+    attention = np.ones(len(wanted))
+    for _ in range(ITERATIONS):
+        lever = levers(done + growth * (EVEN_SHARE * even + (1 - EVEN_SHARE) * shares))
+        if targets.worst:
+            attention *= np.sqrt(scale * (wanted.T * lever).sum(axis=0))
+            attention /= attention.sum()
+        gains = ((terms @ ((lever * (attention * scale)) @ lever.T)) * terms).sum(axis=1)
+        shares *= np.sqrt(np.maximum(gains, 0))
+        shares /= shares.sum()
+    return EVEN_SHARE * even + (1 - EVEN_SHARE) * shares

@@ -1,0 +1,224 @@
+"""Bursts over a box, batch by batch, and the field that they give so far."""
+
+import attrs
+import numpy as np
+
+from eqfree.coarse.expansion import Expansion
+from eqfree.coarse.field import CoarseField
+from eqfree.coarse.hierarchy import Hierarchy, Level
+from eqfree.coarse.refinement import Refiner
+from eqfree.core.arrays import FloatArray
+from eqfree.core.bursts import Bursts
+from eqfree.core.cost import Cost
+from eqfree.core.errors import ScaleError
+from eqfree.core.results.scales import Scales
+from eqfree.core.seeds import burst_generator, stream_key
+from eqfree.drivers.field_box import Domain
+from eqfree.drivers.field_design import Targets, best_shares
+from eqfree.drivers.field_fit import (
+    BurstFitter,
+    estimators_drift,
+    fit_banded,
+    fit_diffusion,
+    measure_noise,
+    replaces,
+)
+from eqfree.drivers.field_timing import Timing, needed_healing
+from eqfree.estimators.path_regression import compensate
+from eqfree.estimators.protocol import Estimator
+from eqfree.estimators.series.weights import Loudness
+
+# Student's t for 64 blocks, and a little for stopping when the band happens to be narrow.
+QUANTILE = 2.05
+# Halvings of the splines that are always tried, by dimension.
+FORESIGHT = {1: 5, 2: 4, 3: 3}
+# As shares of the wanted half-width: terms that are left out, and bias that healing may leave.
+NEGLIGIBLE, HEALING_BIAS = 0.02, 0.1
+ROUNDING = 1e-9
+# Healing and diffusion are measured on at most this many bursts, evenly picked.
+MOST_EXAMINED = 400_000
+# Finely recorded bursts, for an estimator that asks for them, are kept up to this many numbers.
+MOST_FINE_NUMBERS = 2e7
+# Bursts are shortened, healing permitting, while they last this many relaxation times, or while
+# they stray by this share of the basis's finest cell.
+LONGEST_RELAXATION, WIDEST_STRAY = 1.0, 0.4
+# Bursts under this share of both limits are doubled.
+TIMID = 0.45
+
+
+@attrs.define
+class BoxSurvey:
+    """All bursts of the present length. ``aim`` (d,) is the wanted half-width of the drift."""
+
+    domain: Domain
+    estimator: Estimator
+    timing: Timing
+    began: Cost
+    aim: FloatArray
+    bursts: Bursts | None = None
+    fine: Bursts | None = None
+    loudness: Loudness | None = None
+    drift_levels: set[Level] = attrs.field(factory=set)
+    diffusion_levels: set[Level] = attrs.field(factory=set)
+    may_retime: bool = True
+    _shares: FloatArray | float = 0.0
+
+    def __len__(self) -> int:
+        return 0 if self.bursts is None else len(self.bursts)
+
+    def run(self, count: int, shares: FloatArray | None = None) -> None:
+        """Add a batch, spread over the domain's points by ``shares``, or evenly."""
+        sampler, points = self.domain.sampler, self.domain.points
+        shares = np.full(len(points), 1 / len(points)) if shares is None else shares
+        stream = sampler.fresh_stream()
+        rng = burst_generator(stream_key(sampler.entropy, "design"), stream.number)
+        starts = self.domain.draw(shares, count, rng)
+        self._shares = (self._shares * len(self) + shares * count) / (len(self) + count)
+        clock, asks = self.timing.clock, getattr(self.estimator, "recording_step", None)
+        stride = clock.refinement(asks(clock.dt or clock.step / 128)) if asks else 1
+        times = clock.times(stride)
+        room = int(MOST_FINE_NUMBERS / (times.size * starts.shape[1])) - len(self.fine or ())
+        finely = (
+            0 if stride == 1 else count if replaces(self.estimator, "drift") else min(room, count)
+        )
+        parts = [self.bursts] if self.bursts else []
+        if finely > 0:
+            fine = sampler.sample(starts[:finely], times, 1, stream=stream)
+            self.fine = Bursts.concatenate([self.fine, fine]) if self.fine else fine
+            parts.append(fine.with_paths(fine.paths[:, ::stride], clock.times()))
+        if finely < count:
+            parts.append(sampler.sample(starts[max(finely, 0) :], clock.times(), 1))
+        self.bursts = Bursts.concatenate(parts)
+
+    def plan(self, field: CoarseField, growth: float, targets: Targets) -> FloatArray:
+        """Return the shares of a batch ``growth`` times the size of all before it."""
+        points = self.domain.points
+        done = np.broadcast_to(self._shares, len(points))
+        return best_shares(
+            field.drift_fit.basis, points, self._loudness(points), done, growth, targets
+        )
+
+    def fit(self) -> CoarseField | None:
+        """Fit the field. If the bursts prove too short or too long, drop them and return None."""
+        bursts, timing = self.bursts, self.timing
+        assert bursts is not None
+        region = self.domain.region(bursts.starts)
+        examined = bursts.select(slice(None, None, len(bursts) // MOST_EXAMINED + 1))
+        frame = Hierarchy.constant(region.low, region.high, region.rings)
+        speed = np.abs(examined.paths[:, -1] - examined.paths[:, 0]).mean(axis=0) / bursts.duration
+        negligible = np.maximum(NEGLIGIBLE * self.aim, ROUNDING * speed)
+        refiner = Refiner(frame, region.sites, FORESIGHT[bursts.dimension], negligible)
+
+        drift, misfit = self._fit_drift(refiner, bursts.window(timing.healing))
+        residuals = compensate(examined, drift.basis, drift.values)
+        errors = drift.with_misfit(misfit).with_error(region.sites)[1]
+        width = np.maximum(self.aim, QUANTILE * np.median(errors, axis=0)) + negligible
+        healing, leftover = needed_healing(
+            residuals, region, HEALING_BIAS * width, timing.least_healing
+        )
+        rates = np.abs(np.linalg.eigvals(drift.jacobian(self.domain.points))).max(axis=1)
+        rate = float(np.median(rates))
+        if healing is None:
+            cause = (
+                f"The lift had not healed half way through bursts of length {bursts.duration:.3g}."
+            )
+            return self._retime(timing.outlasting(rate, cause))
+        if better := self._better_timing(rates, misfit.basis, examined, healing, errors):
+            return self._retime(better)
+        if healing != timing.healing:
+            self.timing = attrs.evolve(timing, healing=healing)
+            drift, misfit = self._fit_drift(refiner, bursts.window(healing))
+            residuals = compensate(examined, drift.basis, drift.values)
+        try:
+            diffusion = self._fit_diffusion(refiner, examined, residuals, drift, width)
+        except ScaleError as error:
+            return self._retime(timing.outlasting(rate, str(error)))
+        if replaces(self.estimator, "drift"):
+            drift = estimators_drift(self.estimator, self._healed(self.fine or bursts), drift.basis)
+        constant = np.eye(len(drift.basis), 1)
+        drift = drift.with_misfit(misfit).widened(drift.basis, (constant * leftover)[None])
+        self.loudness = Loudness.of(diffusion, self.domain.points)
+        # The two fits have independent errors, so their deviations take different rows.
+        rows = len(drift.deviations) + len(diffusion.deviations)
+        diffusion = diffusion.padded(rows)
+        return CoarseField(
+            variables=self.domain.variables,
+            region=region,
+            drift_fit=drift.padded(rows),
+            diffusion_fit=attrs.evolve(diffusion, deviations=diffusion.deviations[::-1]),
+            quantile=QUANTILE,
+            converged=False,
+            scales=Scales(bursts.duration, healing * bursts.step, region.width / 2),
+            cost=self.domain.sampler.cost - self.began,
+            provenance=bursts.provenance,
+        )
+
+    def _retime(self, timing: Timing) -> None:
+        self.timing, self.bursts, self.fine, self._shares = timing, None, None, 0.0
+
+    def _loudness(self, x: FloatArray) -> FloatArray:
+        return self.loudness(x) if self.loudness else np.ones(len(x))
+
+    def _healed(self, bursts: Bursts) -> Bursts:
+        return bursts.window(
+            self.timing.healing * (bursts.times.size - 1) // self.timing.clock.rows
+        )
+
+    def _fit_drift(self, refiner: Refiner, healed: Bursts) -> tuple[Expansion, Expansion]:
+        moves = healed.paths[:, -1] - healed.paths[:, 0]
+        fitter = BurstFitter(healed, moves, 1 / self._loudness(healed.starts))
+        self.drift_levels, drift, misfit = fit_banded(refiner, fitter, 1, self.drift_levels)
+        return drift, misfit
+
+    def _fit_diffusion(
+        self,
+        refiner: Refiner,
+        bursts: Bursts,
+        residuals: Bursts,
+        drift: Expansion,
+        width: FloatArray,
+    ) -> Expansion:
+        healed, residuals = self._healed(bursts), self._healed(residuals)
+        even = recorded = same = self._evened(residuals)
+        if self.fine and replaces(self.estimator, "diffusion"):
+            recorded = self._evened(compensate(self._healed(self.fine), drift.basis, drift.values))
+            same = recorded.window(0, stride=(self.fine.times.size - 1) // self.timing.clock.rows)
+        velocities = (residuals.paths[:, -1] - residuals.paths[:, 0]) / residuals.duration
+        silent = np.sqrt(np.mean(velocities**2, axis=0)) <= width
+        level = measure_noise(self.estimator, even, recorded, same, silent)
+        rows, columns = np.triu_indices(bursts.dimension)
+        # A silent variable's residuals are the drift's misfit, whose shape is not worth a basis.
+        floor = np.where(level.is_bound, width * np.sqrt(residuals.duration), 0.0)
+        refiner = attrs.evolve(refiner, foresight=3, negligible=floor[rows] * floor[columns])
+        weights = 1 / self._loudness(healed.starts)
+        self.diffusion_levels, diffusion = fit_diffusion(
+            refiner, healed, residuals, weights, level, self.diffusion_levels
+        )
+        return diffusion
+
+    def _evened(self, residuals: Bursts) -> Bursts:
+        """Scale each burst's noise to the mean size over the box."""
+        paths = residuals.paths - residuals.paths[:, :1]
+        if self.loudness:
+            paths /= np.sqrt(self.loudness.by_variable(residuals.paths[:, 0]))[:, None]
+        return residuals.with_paths(paths)
+
+    def _better_timing(
+        self, rates: FloatArray, basis: Hierarchy, bursts: Bursts, healing: int, errors: FloatArray
+    ) -> Timing | None:
+        """Shorten bursts whose starts say too little of where they go; lengthen timid ones."""
+        middles = bursts.paths[:, self.timing.clock.rows // 2]
+        strays = np.sqrt(np.mean((middles - bursts.starts) ** 2, axis=0))
+        last = basis.terms.max(axis=0)
+        cells = self.domain.box.width / np.maximum(np.where(basis.rings, last, last - 2), 2)
+        excess = max(
+            np.quantile(rates, 0.95) * bursts.duration / LONGEST_RELAXATION,
+            (strays / cells).max() / WIDEST_STRAY,
+        )
+        if not self.may_retime:
+            return None
+        if excess > 1:
+            return self.timing.shortened(healing)
+        # The bursts so far are lost, so this pays only while most are still to come.
+        is_early = (errors.max(axis=0) > 2 * self.aim).any()
+        return self.timing.lengthened() if is_early and excess < TIMID else None

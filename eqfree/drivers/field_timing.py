@@ -1,0 +1,137 @@
+"""One burst length and one healing time for a whole box."""
+
+import math
+from typing import Self
+
+import attrs
+import numpy as np
+
+from eqfree.coarse.region import Region
+from eqfree.core.arrays import FloatArray
+from eqfree.core.bursts import Bursts
+from eqfree.core.errors import InputError, ScaleError
+from eqfree.drivers.campaign import new_survey
+from eqfree.drivers.clock import Clock
+from eqfree.drivers.field_box import Domain
+from eqfree.drivers.pilot import depends_on_time, refuse_frozen_noise, scan_time_scales
+from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
+from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.transient import Velocities, fit_transient
+
+# Time scales are scanned at these shares of the box's diagonal, from this share of its width.
+PILOT_PLACES, PILOT_RADIUS = (0.5, 0.15, 0.85), 0.005
+# A lift's error may change sign over the box, so healing is judged in this many parts of each axis.
+PARTS = {1: 4, 2: 3, 3: 2}
+LEAST_PART = 64
+
+
+@attrs.frozen
+class Timing:
+    """The clock of the bursts, and the rows of it that are left out.
+
+    Attributes
+    ----------
+    memory
+        The time over which the noise has memory. Healing is never shorter.
+    fixed
+        Whether the user chose the length.
+    shortest, longest
+        Lengths beyond which a change has been needed, so that the length does not go to and fro.
+    """
+
+    clock: Clock
+    healing: int
+    memory: float
+    fixed: bool
+    shortest: float = 0.0
+    longest: float = math.inf
+    doublings: int = 0
+
+    @property
+    def least_healing(self) -> int:
+        return min(max(math.ceil(self.memory / self.clock.step - 1e-6), 1), self.clock.rows // 2)
+
+    def with_clock(self, clock: Clock, **changes: float) -> Self:
+        healing = min(math.ceil(self.healing * self.clock.step / clock.step), clock.rows // 2)
+        return attrs.evolve(self, clock=clock, healing=healing, **changes)  # type: ignore[arg-type]
+
+    def shortened(self, healing: int) -> Self | None:
+        """Halve the bursts, unless ``healing`` rows would then take over half of them."""
+        clock = self.clock.halved()
+        needed = max(self.memory, healing * self.clock.step if healing > 1 else 0.0)
+        if self.fixed or clock is None or clock.length < max(0.99 * self.shortest, 2.5 * needed):
+            return None
+        return self.with_clock(clock, longest=clock.length)
+
+    def lengthened(self) -> Self | None:
+        """Double the bursts, to need fewer of them."""
+        if self.fixed or self.clock.length > 0.99 * self.longest or self.doublings >= MOST_LENGTHENINGS:
+            return None
+        return self.with_clock(self.clock.doubled(), doublings=self.doublings + 1)
+
+    def outlasting(self, rate: float, cause: str) -> Self:
+        """Double the bursts because the fast variables need it, if the slow ``rate`` allows."""
+        length = 2 * self.clock.length
+        if self.fixed:
+            raise ScaleError(f"{cause} Give a longer burst=, or none.")
+        if rate * length > LONGEST or self.doublings >= MOST_LENGTHENINGS:
+            raise too_close(cause, rate)
+        return self.with_clock(self.clock.doubled(), shortest=length, doublings=self.doublings + 1)
+
+
+def too_close(cause: str, rate: float) -> ScaleError:
+    slow = f" The slow variables change in {1 / rate:.2g}." if rate else ""
+    return ScaleError(
+        f"{cause}{slow} The scales are too close for a coarse equation in these variables alone. "
+        "Add the next slowest variable to restrict(), or leave out the fastest part of the box."
+    )
+
+
+def choose_timing(domain: Domain, burst: float | None) -> Timing:
+    """Scan the time scales at a few places, and take the shortest bursts and the longest memory."""
+    clocks, memory, failure = [], 0.0, None
+    for share in PILOT_PLACES:
+        pilot = new_survey(domain.sampler, domain.nearest(share), LeastSquares(), 0.0, burst)
+        try:
+            scan_time_scales(pilot, PILOT_RADIUS * domain.box.width, fixed=burst is not None)
+        except ScaleError as error:
+            failure = error
+            continue
+        if not clocks:
+            refuse_frozen_noise(pilot)
+            if depends_on_time(pilot):
+                raise InputError(
+                    f"{type(domain.sampler.model).__name__} depends on time: the same noise gives "
+                    "another path from a later start, so it has no single drift to map."
+                )
+        clocks.append(pilot.clock)
+        # The scan heals for two rows where it sees no memory at all.
+        memory = max(memory, pilot.scales.healing if pilot.healing > 2 else 0.0)
+    if failure and not clocks:
+        raise failure
+    clock = min(clocks, key=lambda clock: clock.length)
+    while burst is None and clock.length < 1.99 * memory:
+        clock = clock.doubled()
+    timing = Timing(clock, 1, memory, burst is not None)
+    return attrs.evolve(timing, healing=max(timing.least_healing, clock.rows // 8))
+
+
+def needed_healing(
+    residuals: Bursts, region: Region, allowance: FloatArray, least: int
+) -> tuple[int | None, FloatArray]:
+    """Return the rows that leave under ``allowance`` (d,) in all parts of the box, and what is left.
+
+    The rows are None if half a burst is too little.
+    """
+    count = PARTS[residuals.dimension]
+    cells = np.minimum((residuals.starts - region.low) / region.width * count, count - 1).astype(int)
+    labels = cells @ count ** np.arange(residuals.dimension)
+    transients = [
+        fit_transient(Velocities.of(residuals.select(labels == label)), allowance)
+        for label in np.flatnonzero(np.bincount(labels) >= LEAST_PART)
+    ]
+    rows = [transient.healing(allowance, least) for transient in transients]
+    if None in rows:
+        return None, allowance
+    healing = max([least, *filter(None, rows)])
+    return healing, np.max([0 * allowance, *(item.left_at(healing) for item in transients)], axis=0)
