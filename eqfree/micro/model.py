@@ -1,5 +1,6 @@
 """The black box: a start and times in, one recorded burst out."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -9,20 +10,24 @@ from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import InputError
-from eqfree.core.inputs import as_positive
-from eqfree.core.seeds import burst_generator
+from eqfree.core.inputs import as_count, as_positive
 from eqfree.core.variables import Variable
-from eqfree.micro.request import Request, Runner
+from eqfree.micro.engine import engine_of, run_on_engine
+from eqfree.micro.python_runners import call_labels, run_in_blocks, run_singly
+from eqfree.micro.request import Request, Runner, run_checked
 
 # A time counts as a whole number of steps if it is within this share of a step.
 GRID_ROUNDING = 1e-6
+# Enough rows to repay NumPy's cost for a call, and few to waste on a small request.
+BURSTS_PER_CALL = 64
 
 
 class MicroModel:
     """A simulator of which only the coarse variables are seen.
 
     Decorate a subclass with ``@attrs.frozen(kw_only=True)``; its fields are its parameters. Give
-    it ``dt``, the finest time step, and ``simulate``. ``variables`` and ``feasible`` are optional.
+    it ``dt``, the finest time step, and ``simulate``. ``variables``, ``feasible``,
+    ``simulate_many``, ``build_engine`` and ``cache_token`` are optional.
     """
 
     __slots__ = ()
@@ -62,7 +67,37 @@ class MicroModel:
         (m, d) array
             The coarse state at each time. Row 0 is the start that the lift realised.
         """
-        raise self.missing("simulate(x, times, rng)")
+        if not self.defines("simulate_many"):
+            raise self.missing("simulate(x, times, rng)")
+        starts = np.tile(x, (self._bursts_per_call(), 1))
+        return np.asarray(self.simulate_many(starts, times, rng))[0]
+
+    def simulate_many(
+        self, starts: FloatArray, times: FloatArray, rng: np.random.Generator
+    ) -> ArrayLike:
+        """Run an independent burst from each row of ``starts`` (n, d), and return (n, m, d).
+
+        n is always the model's ``bursts_per_call``, 64 by default. Spare rows are thrown away.
+        """
+        raise self.missing("simulate_many(starts, times, rng)")
+
+    def build_engine(self) -> Any:
+        """Build what is costly or cannot be pickled, such as an OpenMM Context."""
+        raise self.missing("build_engine(), to have an engine")
+
+    @property
+    def engine(self) -> Any:
+        """What ``build_engine`` returned, once in this process for these parameters."""
+        return engine_of(self)
+
+    def cache_token(self) -> Any:
+        """Return anything else that the bursts depend on, such as a program's version."""
+        return None
+
+    def replay(self, x: ArrayLike, times: ArrayLike, *, seed: str) -> FloatArray:
+        """Rerun in this process the burst that a SimulationError names, and return it as (m, d)."""
+        request = Request.from_seed(x, times, seed)
+        return run_checked(self.runner(request), request)[0]
 
     def feasible(self, x: FloatArray) -> bool:
         """Say whether ``x`` can be lifted, for domains that ``variables`` cannot bound."""
@@ -95,25 +130,35 @@ class MicroModel:
     def runner(self, request: Request) -> Runner:
         """Return the function that runs ``request``, or any part of it. Base classes set this."""
         self.step_counts(request.times)
-        return self._simulate_each
+        runner: Runner = functools.partial(run_singly, self.simulate)
+        if self._runs_in_blocks():
+            runner = functools.partial(run_in_blocks, self.simulate_many, self._bursts_per_call())
+        if self.defines("build_engine"):
+            runner = functools.partial(run_on_engine, self, runner)
+        return runner
 
-    def _simulate_each(self, request: Request) -> FloatArray:
-        paths = np.empty(request.shape)
-        wanted = request.shape[1:]
-        for row, number in enumerate(request.numbers.tolist()):
-            rng = burst_generator(request.key, number)
-            try:
-                output = self.simulate(request.starts[row].copy(), request.times.copy(), rng)
-                path = np.asarray(output, dtype=np.float64)
-            except InputError:
-                raise
-            except Exception as error:
-                raise request.failure(row, f"{type(error).__name__}: {error}") from error
-            if path.shape != wanted and (*path.shape, 1) != wanted:
-                cause = f"simulate returned shape {path.shape}, not (times, variables) = {wanted}."
-                raise request.failure(row, cause)
-            paths[row] = path.reshape(wanted)
-        return paths
+    def inseparable(self, request: Request) -> IntArray:
+        """Label the bursts, as (n,). Those with one label are run in one go."""
+        if self._runs_in_blocks():
+            return call_labels(request.numbers, self._bursts_per_call())
+        return np.arange(len(request))
+
+    def runs_compiled(self) -> bool:
+        """Say whether bursts run in kernels, which release the GIL."""
+        return self.defines("runner") and getattr(self, "jit", False)
+
+    def defines(self, method: str) -> bool:
+        """Say whether a subclass has replaced this method of MicroModel."""
+        return getattr(type(self), method) is not getattr(MicroModel, method)
+
+    def _runs_in_blocks(self) -> bool:
+        # A subclass that rewrites only simulate must not run on its base's simulate_many.
+        names = {"simulate", "simulate_many"}
+        owner = next(base for base in type(self).__mro__ if names & vars(base).keys())
+        return owner is not MicroModel and "simulate_many" in vars(owner)
+
+    def _bursts_per_call(self) -> int:
+        return as_count(getattr(self, "bursts_per_call", BURSTS_PER_CALL), "bursts_per_call")
 
 
 def _lacks_decorator(cls: type) -> bool:

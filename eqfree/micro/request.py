@@ -1,12 +1,24 @@
-"""The bursts that a model is asked to run."""
+"""The bursts that a model is asked to run, and the report on one that fails."""
 
+import re
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import attrs
+import numpy as np
+from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray, IntArray, WordArray
-from eqfree.core.errors import SimulationError
+from eqfree.core.errors import EqfreeError, InputError, SimulationError
+from eqfree.core.inputs import as_point, as_times
+
+
+class BurstFault(SimulationError):
+    """The cause of a failure, raised by code that does not know which burst it is running."""
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, BurstFault) else f"{type(error).__name__}: {error}"
 
 
 @attrs.frozen(eq=False)
@@ -35,15 +47,84 @@ class Request:
         """The shape of the recorded paths."""
         return len(self), self.times.size, self.starts.shape[1]
 
-    def part(self, rows: slice) -> "Request":
+    @property
+    def duration(self) -> float:
+        return float(self.times[-1] - self.times[0])
+
+    @property
+    def groups(self) -> IntArray:
+        """Labels that carry the stream, so that joined ensembles are grouped by shared noise."""
+        return self.numbers + int(self.key[0] >> np.uint64(2))
+
+    def part(self, rows: slice | IntArray) -> "Request":
         return attrs.evolve(self, starts=self.starts[rows], numbers=self.numbers[rows])
+
+    def seed(self, row: int) -> str:
+        """Return the text that fixes one burst's noise."""
+        return f"{self.key[0]:016x}{self.key[1]:016x}-{self.numbers[row]}"
+
+    @classmethod
+    def from_seed(cls, x: ArrayLike, times: ArrayLike, seed: str) -> Self:
+        """Build the request for the one burst that has this ``seed``."""
+        match = re.fullmatch(r"([0-9a-f]{16})([0-9a-f]{16})-(\d{1,18})", str(seed))
+        if not match:
+            raise InputError(f"seed must be the text that a SimulationError gives, not {seed!r}.")
+        key = np.array([int(match[1], 16), int(match[2], 16)], dtype=np.uint64)
+        return cls(as_point(x, "x")[None], np.array([int(match[3])]), as_times(times), key)
 
     def failure(self, row: int, cause: str) -> SimulationError:
         """Build the error for one burst."""
+        start, seed = self.starts[row].tolist(), self.seed(row)
         return SimulationError(
-            f"Burst {self.numbers[row]}, from x = {self.starts[row].tolist()} over "
-            f"t = {self.times[0]:g} to {self.times[-1]:g}, failed: {cause}"
+            f"Burst {self.numbers[row]}, from x = {start} over t = {self.times[0]:g} to "
+            f"{self.times[-1]:g}, failed: {cause}\n"
+            f"Replay it with: model.replay({start}, {_as_code(self.times)}, seed={seed!r})"
         )
 
 
+def _as_code(times: FloatArray) -> str:
+    even = np.linspace(times[0], times[-1], times.size)
+    if times.size > 20 and np.allclose(times, even, rtol=1e-15, atol=0):
+        return f"np.linspace({times[0]}, {times[-1]}, {times.size})"
+    return str(times.tolist())
+
+
 Runner: TypeAlias = Callable[[Request], FloatArray]
+
+
+def run_checked(runner: Runner, request: Request) -> FloatArray:
+    """Return finite paths, or raise the error that names the burst at fault."""
+    with np.errstate(all="ignore"):
+        try:
+            paths = runner(request)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, EqfreeError) and not isinstance(error, BurstFault):
+                raise
+            raise _locate(runner, request).failure(0, describe(error)) from error
+    finite = np.isfinite(paths)
+    if not finite.all():
+        burst = int(np.argmin(finite.all(axis=(1, 2))))
+        raise request.failure(burst, blow_up(paths[burst], request.times))
+    return paths
+
+
+def blow_up(path: FloatArray, times: FloatArray) -> str:
+    """Describe the first value of an (m, d) path that is not finite."""
+    row, axis = np.argwhere(~np.isfinite(path))[0]
+    kind = "NaN" if np.isnan(path[row, axis]) else "an infinity (overflow)"
+    return (
+        f"it blew up, giving {kind} at t = {times[row]:g}. Try a smaller dt or another start, or "
+        "keep the starts in the model's domain with bounds in its variables."
+    )
+
+
+def _locate(runner: Runner, request: Request) -> Request:
+    """Find the first burst that raises, by halving."""
+    while len(request) > 1:
+        half = len(request) // 2
+        try:
+            runner(request.part(slice(half)))
+            request = request.part(slice(half, None))
+        except (Exception, SystemExit):
+            request = request.part(slice(half))
+    return request

@@ -1,78 +1,85 @@
-"""Running a request in chunks."""
+"""Running a request in chunks, wherever its model runs best."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import EqfreeError, SimulationError
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.errors import SimulationError
 from eqfree.kernels.threads import core_count, map_threads
 from eqfree.micro.model import MicroModel
-from eqfree.micro.request import Request, Runner
+from eqfree.micro.request import Request, run_checked
+from eqfree.sampling.chunks import Pieces, compiled_chunk
+from eqfree.sampling.workers import Workers
 
-LANES = 64
-# A compiled chunk takes from about 0.2 ms, which repays a thread, to 20 ms, which keeps the bar
-# and Ctrl-C alive. Its recorded values stay within the processor's cache.
-FEWEST_STEPS = 200_000
-MOST_STEPS = 10_000_000
-MOST_VALUES = 200_000
-PYTHON_CHUNKS = 200
+# Work in this process that is not yet counted, shown or stored.
+CHUNK_SECONDS = 0.05
+# A few quick bursts do not prove that the rest are quick.
+CHUNK_GROWTH = 8
+LONGEST_DESCRIPTION = 500
+
+Finished: TypeAlias = Callable[[IntArray], None]
 
 
 def run_request(
-    model: MicroModel, request: Request, workers: int | None, paths: FloatArray
-) -> Iterator[int]:
-    """Fill ``paths``, and yield the number of bursts in each chunk as it ends."""
-    runner = model.runner(request)
-    compiled = getattr(model, "jit", False)
-    threads = (workers or core_count()) if compiled else 1
-    size = _compiled_chunk(model, request, threads) if compiled else len(request) // PYTHON_CHUNKS
-    size = max(size, 1)
-
-    def run_chunk(first: int) -> int:
-        rows = slice(first, first + size)
-        part = request.part(rows)
-        paths[rows] = _run_checked(runner, part)
-        return len(part)
-
-    return map_threads(run_chunk, range(0, len(request), size), threads)
-
-
-def _compiled_chunk(model: MicroModel, request: Request, threads: int) -> int:
-    count, rows, dimension = request.shape
-    steps = (request.times[-1] - request.times[0]) / model.time_step()
-    share = max(count / (4 * threads) if threads > 1 else count, FEWEST_STEPS / steps)
-    bursts = min(share, MOST_STEPS / steps, MOST_VALUES / (rows * dimension))
-    return LANES * int(np.ceil(bursts / LANES))
-
-
-def _run_checked(runner: Runner, request: Request) -> FloatArray:
+    model: MicroModel, request: Request, workers: Workers, paths: FloatArray, finished: Finished
+) -> None:
+    """Fill ``paths``, calling ``finished`` with the rows of each chunk as it ends."""
+    compiled = model.runs_compiled()
     try:
-        with np.errstate(all="ignore"):
-            paths = runner(request)
-    except EqfreeError:
+        if workers.executor or workers.timeout or (workers.slots > 1 and not compiled):
+            _run_on_executor(model, request, workers, paths, finished)
+        elif compiled:
+            _run_on_threads(model, request, workers.count or core_count(), paths, finished)
+        else:
+            _run_here(model, request, paths, finished)
+    except SimulationError as error:
+        error.args = (f"{error}\nwhere model is {repr(model)[:LONGEST_DESCRIPTION]}",)
         raise
-    except Exception as error:
-        raise _locate(runner, request, error) from error
-    finite = np.isfinite(paths)
-    if not finite.all():
-        burst, row, axis = np.argwhere(~finite)[0]
-        kind = "NaN" if np.isnan(paths[burst, row, axis]) else "an infinity (overflow)"
-        raise request.failure(
-            burst,
-            f"it blew up, giving {kind} at t = {request.times[row]:g}. Try a smaller dt or another "
-            "start, or keep the starts in the model's domain with bounds in its variables.",
-        )
+
+
+def rerun(model: MicroModel, workers: Workers, request: Request) -> FloatArray:
+    """Run a request outside all accounts."""
+    paths = np.empty(request.shape)
+    run_request(model, request, workers, paths, lambda rows: None)
     return paths
 
 
-def _locate(runner: Runner, request: Request, error: Exception) -> SimulationError:
-    """Find the first burst that raises, by halving."""
-    while len(request) > 1:
-        half = len(request) // 2
-        try:
-            runner(request.part(slice(half)))
-            request = request.part(slice(half, None))
-        except Exception:
-            request = request.part(slice(half))
-    return request.failure(0, f"{type(error).__name__}: {error}")
+def _run_here(model: MicroModel, request: Request, paths: FloatArray, finished: Finished) -> None:
+    runner, pieces, size = model.runner(request), Pieces(model, request), 1.0
+    while pieces.left:
+        began, chunk = time.perf_counter(), pieces.take(size)
+        rows = pieces.rows(chunk)
+        paths[rows] = run_checked(runner, request.part(rows))
+        seconds = time.perf_counter() - began
+        size = len(chunk) * CHUNK_SECONDS / max(seconds, CHUNK_SECONDS / CHUNK_GROWTH)
+        finished(rows)
+
+
+def _run_on_threads(
+    model: MicroModel, request: Request, threads: int, paths: FloatArray, finished: Finished
+) -> None:
+    runner = model.runner(request)
+    size = compiled_chunk(model, request, threads)
+
+    def run_chunk(first: int) -> IntArray:
+        rows = slice(first, min(first + size, len(request)))
+        paths[rows] = run_checked(runner, request.part(rows))
+        return np.arange(rows.start, rows.stop)
+
+    for rows in map_threads(run_chunk, range(0, len(request), size), threads):
+        finished(rows)
+
+
+def _run_on_executor(
+    model: MicroModel, request: Request, workers: Workers, paths: FloatArray, finished: Finished
+) -> None:
+    from eqfree.sampling.dispatch import Dispatch
+
+    def deliver(rows: IntArray, values: FloatArray) -> None:
+        paths[rows] = values
+        finished(rows)
+
+    Dispatch(model, request, workers, deliver).run()

@@ -1,9 +1,13 @@
 """The one way to a simulator."""
 
 import copy
+import functools
+import logging
 import math
 import numbers
 import time
+from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any, Self
 
 import attrs
@@ -18,11 +22,17 @@ from eqfree.core.inputs import as_count, as_floats, as_positive, as_times
 from eqfree.core.provenance import Provenance
 from eqfree.core.seeds import draw_entropy, stream_key
 from eqfree.core.variables import Variable, as_variables, box, unwrap
+from eqfree.micro.identity import identified
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import plain_parameters, with_parameters
 from eqfree.micro.request import Request
-from eqfree.sampling.execution import run_request
+from eqfree.sampling.blocks import Block
+from eqfree.sampling.execution import rerun, run_request
 from eqfree.sampling.progress import Progress
+from eqfree.sampling.store import PathLike, Store, batch_name, describe_batch
+from eqfree.sampling.workers import Workers
+
+logger = logging.getLogger("eqfree")
 
 # 8 GB of float64.
 MOST_RECORDED_VALUES = 10**9
@@ -54,11 +64,16 @@ class Sampler:
     rng
         A seed, SeedSequence or Generator. None takes fresh entropy, which results record.
     workers
-        Threads for a compiled model; by default, all cores.
+        A count or any Executor. A count gives threads to a compiled model (by default, all cores)
+        and processes to any other (by default, it runs in this one).
+    store
+        A folder that keeps finished bursts. Running the same script on it again resumes.
     budget
         The most micro time (the summed length of all bursts) that may be spent.
     progress
         Whether to show a bar. By default it appears on long work in a terminal or notebook.
+    timeout
+        The seconds that one burst may take. Bursts then run on processes, which can be killed.
     entropy
         In place of ``rng``, the ``provenance.entropy`` of a result to repeat.
     """
@@ -68,9 +83,11 @@ class Sampler:
         model: MicroModel,
         *,
         rng: RngLike = None,
-        workers: int | None = None,
+        workers: int | Executor | None = None,
+        store: PathLike | None = None,
         budget: float | None = None,
         progress: bool | None = None,
+        timeout: float | None = None,
         entropy: str | None = None,
     ) -> None:
         if not isinstance(model, MicroModel):
@@ -78,11 +95,25 @@ class Sampler:
             raise InputError(f"The model must be a MicroModel instance, not {model!r}.{hint}")
         self.model = model
         self.entropy = draw_entropy(rng) if entropy is None else _parse_entropy(entropy, rng)
-        self.workers = None if workers is None else as_count(workers, "workers")
+        self.workers = Workers(workers, timeout)
         self.budget = None if budget is None else as_positive(budget, "budget")
         self.progress = Progress(progress)
         self._seed = int(rng) if isinstance(rng, numbers.Integral) else None
         self._account = _Account()
+        self._store = None if store is None else Store(store)
+        if self._store:
+            recorded = self._store.recorded_entropy(self.entropy)
+            self.entropy = recorded if rng is None and entropy is None else self.entropy
+
+    def close(self) -> None:
+        """End the worker processes now. They otherwise end with the sampler, or when idle."""
+        self.workers.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
 
     @property
     def cost(self) -> Cost:
@@ -100,11 +131,11 @@ class Sampler:
         return Provenance(name, plain_parameters(self.model), self.entropy.hex(), self._seed)
 
     def with_params(self, **changes: Any) -> Self:
-        """Return a sampler of the changed model that shares seeds, cost, budget and workers."""
+        """Return a sampler of the changed model that shares seeds, cost, workers and store."""
         return self.with_model(with_parameters(self.model, changes))
 
     def with_model(self, model: MicroModel) -> Self:
-        """Return a sampler of another model that shares seeds, cost, budget and workers."""
+        """Return a sampler of another model that shares seeds, cost, workers and store."""
         sibling = copy.copy(self)
         sibling.model = model
         return sibling
@@ -156,9 +187,8 @@ class Sampler:
         burst_numbers = (_as_labels(common, len(starts))[:, None] * n + np.arange(n)).ravel()
         request = Request(np.repeat(starts, n, axis=0), burst_numbers, times, key)
         paths = unwrap(self._run(request), variables, request.starts)
-        # Labels carry the stream, so that joined ensembles are grouped by the noise they share.
-        groups = burst_numbers + int(key[0] >> np.uint64(2))
-        return Bursts.from_checked(times, paths, request.starts, groups, variables, self.provenance)
+        rest = request.starts, request.groups, variables, self.provenance
+        return Bursts.from_checked(times, paths, *rest)
 
     def _as_starts(self, x: ArrayLike) -> FloatArray:
         starts = np.array(as_floats(x, "x"), ndmin=2, order="C")
@@ -189,17 +219,51 @@ class Sampler:
 
     def _run(self, request: Request) -> FloatArray:
         paths = np.empty(request.shape)
-        duration = float(request.times[-1] - request.times[0])
-        began, done = time.perf_counter(), 0
+        began, done, reused = time.perf_counter(), 0, 0
+
+        def count(bursts: int, stored: bool = False) -> None:
+            nonlocal done, reused
+            done, reused = done + bursts, reused + stored * bursts
+            self.progress.advance(bursts * request.duration)
+
         try:
             with self.progress.task("sample"):
-                self.progress.expect(len(request) * duration, at_least=True)
-                for count in run_request(self.model, request, self.workers, paths):
-                    done += count
-                    self.progress.advance(count * duration)
+                self.progress.expect(len(request) * request.duration, at_least=True)
+                if self._store:
+                    self._run_stored(self._store, request, paths, count)
+                else:
+                    run_request(self.model, request, self.workers, paths, lambda r: count(len(r)))
         finally:
-            self._account.cost += Cost(done, 0, done * duration, time.perf_counter() - began)
+            seconds = time.perf_counter() - began
+            cost = Cost(done, reused, done * request.duration, seconds)
+            self._account.cost += cost
+        logger.debug("Sampled %s", cost)
         return paths
+
+    def _run_stored(
+        self, store: Store, request: Request, paths: FloatArray, count: Callable[..., None]
+    ) -> None:
+        """Read the bursts that the store has, and store the others as they end."""
+        with identified(self.model) as identity:
+            again = functools.partial(rerun, self.model, self.workers)
+            series = store.series(self.model, identity, again)
+            name = batch_name(request)
+            missing = np.flatnonzero(~store.fill([folder / name for folder in series], paths))
+            count(len(request) - len(missing), stored=True)
+            if not missing.size:
+                return
+            variables = self.variables(request.shape[2])
+            about = describe_batch(len(request), variables, self.provenance, identity)
+            rest = request.part(missing)
+            fresh = np.empty(rest.shape)
+
+            def keep(rows: IntArray) -> None:
+                count(len(rows))
+                block = Block(missing[rows], rest.part(rows), fresh[rows], about)
+                store.write(series[0] / name, block)
+
+            run_request(self.model, rest, self.workers, fresh, keep)
+            paths[missing] = fresh
 
 
 def as_sampler(source: Sampler | MicroModel) -> Sampler:
