@@ -6,10 +6,10 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 import rebop
-from eqfree_models.schloegl import Schloegl
 
 import eqfree as eq
 from eqfree.core.text import table
+from eqfree_models.schloegl import Schloegl
 
 BURSTS = 256
 PEER_BURSTS = 12

@@ -6,12 +6,12 @@ import math
 import attrs
 import numpy as np
 import pytest
-from eqfree_models.co_oxidation import COOxidation, COOxidationWithInert
-from eqfree_models.curie_weiss import CurieWeiss
-from eqfree_models.schloegl import Schloegl
 from scipy import linalg, optimize, stats
 
 import eqfree as eq
+from eqfree_models.co_oxidation import COOxidation, COOxidationWithInert
+from eqfree_models.curie_weiss import CurieWeiss
+from eqfree_models.schloegl import Schloegl
 
 LEVEL = 1e-3
 

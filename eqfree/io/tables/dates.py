@@ -1,0 +1,63 @@
+"""Reading a column of dates, whose order of day and month is never guessed."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from eqfree.io.tables.table import Table
+
+_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SHORT_YEAR = re.compile(r"^(\d\d?[/.]\d\d?[/.]|\d\d?[- ][A-Za-z]+[- ])(\d\d)\b")
+
+
+def compact_dates(numbers: np.ndarray) -> pd.DatetimeIndex | None:
+    """Read whole numbers such as 19810131 as dates, if every one of them is a date."""
+    first = f"{numbers[0]:.0f}"
+    if len(first) not in _COMPACT or not "1700" <= first[:4] < "2200" or (numbers % 1).any():
+        return None
+    try:
+        return pd.to_datetime(numbers.astype(np.int64).astype(str), format=_COMPACT[len(first)])
+    except ValueError:
+        return None
+
+
+def read_dates(table: Table, column: int, dayfirst: bool | None) -> pd.DatetimeIndex:
+    """Read dates, with the time of day if the next column holds it. Empty cells give NaT."""
+    text = table.text(column)
+    if column + 1 in table.frame and table.kind(column + 1) == "clock":
+        text = (text + " " + table.text(column + 1)).str.strip()
+    present = (text != "").to_numpy()
+    examples = text[present].iloc[:: present.sum() // 20 + 1]
+    readings = [
+        pd.DatetimeIndex(pd.to_datetime(text, format=form, errors="coerce", utc=True))
+        for form in dict.fromkeys(form for cell in examples for form in _formats(cell, dayfirst))
+    ]
+    readings.sort(key=lambda dates: dates.isna().sum())
+    unread = readings[0].isna() & present if readings else present
+    if unread.any():
+        cause = "is not a date in the form of the others. The form 2024-01-31 is always read."
+        raise table.fault(int(unread.argmax()), column, cause)
+    for other in readings[1:]:
+        differs = (other != readings[0]) & present
+        if differs.any() and not (other.isna() & present).any():
+            cause = (
+                "is ambiguous: no date here shows whether the day or the month comes first. "
+                "Give dayfirst=True or dayfirst=False."
+            )
+            raise table.fault(int(differs.argmax()), column, cause)
+    return readings[0].tz_localize(None)
+
+
+def _formats(cell: str, dayfirst: bool | None) -> list[str]:
+    if re.match(r"\d{4}-\d\d-\d\d", cell):
+        return ["ISO8601"]
+    full = _SHORT_YEAR.sub(r"\g<1>20\2", cell)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        forms = [guess_datetime_format(full, dayfirst=first) for first in (False, True)]
+    day_first, month_first = r"%d.%m", r"%m.%d"
+    refused = {None: r"%Y.%d", True: rf"%Y.%d|^{month_first}", False: rf"%Y.%d|^{day_first}"}
+    kept = [form for form in forms if form and not re.match(refused[dayfirst], form)]
+    return kept if full == cell else [form.replace("%Y", "%y") for form in kept]
