@@ -261,7 +261,8 @@ def _fit_noise(
     # An error in alpha shifts the model's variance, and with it this fit.
     shifted = log_shape(exponent, alpha + standard_error(drift.deviations)[-1, 0]) - shape
     deviations = np.vstack([step.deviations[..., 0], np.linalg.lstsq(regressors, shifted)[0]])
-    quantile = stdtrit(step.freedom, 0.975)
+    # Squared normals have kurtosis 15, which leaves their spread a seventh of its freedom.
+    quantile = stdtrit(step.freedom / 7, 0.975)
     sigma = np.sqrt(ratios.mean()) * unit**-exponent
     reach = quantile * standard_error(deviations @ [0.5, -np.log(unit)][: regressors.shape[1]])
     scale = spanning(sigma, sigma * np.exp(-reach), sigma * np.exp(reach))
