@@ -1,0 +1,1 @@
+"""Following a root of the coarse drift as a parameter changes."""

@@ -1,0 +1,111 @@
+"""What a walk and its corrector say to each other.
+
+A point is (d + 1,): the coarse state, then the parameter, in the user's units.
+"""
+
+import enum
+from typing import Any, Protocol, Self
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.estimate import Estimate
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Station:
+    """A measured point of the branch.
+
+    Attributes
+    ----------
+    tangent : (d + 1,) array
+        Of any length, pointing the way of the walk.
+    across : (d + 1,) array
+        The half-widths of the point's error across the branch.
+    x, rates, frequencies
+        As in a Branch.
+    heading, determinant, pairs
+        Signs, or 0 where noise could have made them: of the tangent's last entry, and of the two
+        tests of ``brackets.spectral_tests``.
+    wobble
+        The standard error of the tangent's direction, as an angle.
+    local
+        Whatever the corrector wants to find again when it steps from here.
+    """
+
+    point: FloatArray
+    tangent: FloatArray
+    across: FloatArray
+    x: Estimate
+    rates: Estimate
+    frequencies: Estimate
+    heading: int
+    determinant: int
+    pairs: int
+    wobble: float = 0.0
+    local: Any = None
+
+    @classmethod
+    def rough(cls, point: FloatArray, tangent: FloatArray, local: Any) -> Self:
+        """Build a place to step from, of which nothing is measured."""
+        unknown = Estimate.unknown((point.size - 1,))
+        return cls(
+            point=point,
+            tangent=tangent,
+            across=np.zeros(point.size),
+            x=unknown,
+            rates=unknown,
+            frequencies=unknown,
+            heading=0,
+            determinant=0,
+            pairs=0,
+            local=local,
+        )
+
+    def reversed(self) -> Self:
+        return attrs.evolve(self, tangent=-self.tangent, heading=-self.heading)
+
+
+@attrs.frozen(eq=False)
+class Step:
+    """A request for the root u near ``guess`` with ``normal @ (u - guess) = 0``.
+
+    Its tangent t must have ``normal @ t > 0``.
+
+    Attributes
+    ----------
+    scale : (d + 1,) array
+        The size of the whole diagram along each axis.
+    length
+        The distance from the last station, in units of ``scale``.
+    patience
+        How many times the usual effort may be spent before giving up with ``Miss.VAGUE``.
+    """
+
+    guess: FloatArray
+    normal: FloatArray
+    scale: FloatArray
+    length: float
+    patience: float = 1.0
+
+    @property
+    def pinned(self) -> bool:
+        """Whether the parameter is held fixed."""
+        return not self.normal[:-1].any()
+
+
+class Miss(enum.Enum):
+    """Why a step failed."""
+
+    ABSENT = "no root lies just ahead, even for a very short step"
+    VAGUE = "the noise hides where it goes"
+    OUTSIDE = "it leaves the model's domain"
+
+
+class Corrector(Protocol):
+    def correct(self, origin: Station, step: Step) -> Station | Miss:
+        """Return to the branch from a step off ``origin``."""
+
+    def crosses(self, before: Station, after: Station) -> bool:
+        """Say whether a branch point joins two stations, or the walk has jumped a gap."""

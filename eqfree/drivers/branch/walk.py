@@ -1,0 +1,217 @@
+"""Pseudo-arclength continuation, over any corrector."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
+from eqfree.drivers.branch.brackets import find_brackets
+from eqfree.drivers.branch.problem import Problem
+from eqfree.drivers.branch.station import Corrector, Miss, Station, Step
+
+# Lengths are in units of the whole diagram, and turns in radians.
+LONGEST, SHORTEST = 0.08, 1e-6
+USUAL_TURN, SHARPEST_TURN = 0.25, 0.55
+# Beside a branch point no effort fixes a root, so the walk tries to step past it.
+LEAPS, SHARPEST_LEAP = (1.6, 2.4), 1.1
+MOST_PATIENCE = 1000.0
+# The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
+MOST_EXTRAPOLATION = 6.0
+MOST_STATIONS = 500
+
+
+@attrs.define(eq=False)
+class Walk:
+    """Follows a branch both ways from one station, to the bounds or round a loop.
+
+    Attributes
+    ----------
+    least_span : (d,) array
+        The least size of the diagram along each variable: what noise and tolerance can resolve.
+    stations, ends
+        The branch so far, in order, and why each end is one.
+    """
+
+    problem: Problem
+    corrector: Corrector
+    least_span: FloatArray
+    stations: list[Station] = attrs.Factory(list)
+    ends: tuple[str, str] = ("open", "open")
+    _length: float = LONGEST / 2
+    _gap: tuple[FloatArray, float] | None = None
+
+    @property
+    def closed(self) -> bool:
+        return "loop" in self.ends
+
+    def spans(self) -> FloatArray:
+        """Return the range of the stations along each axis."""
+        points = [station.point for station in self.stations]
+        return np.ptp(points, axis=0) if points else np.zeros(self.least_span.size + 1)
+
+    def scale(self) -> FloatArray:
+        """Return the expected size of the diagram along each axis, which makes lengths unit-free."""
+        spans, width = self.spans(), self.problem.width
+        factor = width / max(spans[-1], width / MOST_EXTRAPOLATION)
+        # Hundreds of variables together weigh as much as one, or the steps would shrink with a mesh.
+        weight = np.sqrt(self.least_span.size)
+        return np.append(weight * np.maximum(spans[:-1] * factor, self.least_span), width)
+
+    def begin_at(self, point: FloatArray, local: object) -> None:
+        """Take as the first station the root near ``point`` that has the same parameter."""
+        upwards = np.eye(point.size)[-1]
+        step = Step(point, upwards, self.scale(), self._length, MOST_PATIENCE)
+        first = self.corrector.correct(Station.rough(point, upwards, local), step)
+        if isinstance(first, Miss):
+            raise ConvergenceError(
+                f"The direction of the branch cannot be measured at {self.problem.describe(point)}"
+                ". Start further from any bifurcation."
+            )
+        self.stations = [first]
+
+    def begin_beside(self, point: FloatArray, direction: FloatArray, local: object) -> None:
+        """Take the first station a step from a branch point, along or against ``direction``."""
+        for sign in (1, -1):
+            self._length = LONGEST
+            first = self._next(Station.rough(point, sign * direction, local))
+            if not isinstance(first, str):
+                self.stations = [first]
+                return
+        raise ConvergenceError("The crossing branch lies outside the bounds or the model's domain.")
+
+    def run(self) -> None:
+        """Walk one way and then the other. A failure of the first is raised after the second."""
+        failure = None
+        for _ in range(2):
+            self._length, self._gap = LONGEST / 2, None
+            try:
+                end = "loop" if self.closed else self._extend()
+                self.ends = self.ends[0], end
+            except (ConvergenceError, ScaleError, SimulationError) as error:
+                failure = failure or error
+            self.stations = [station.reversed() for station in reversed(self.stations)]
+            self.ends = self.ends[1], self.ends[0]
+        if failure:
+            raise failure
+
+    def _extend(self) -> str:
+        for _ in range(MOST_STATIONS):
+            if self._closes():
+                return "loop"
+            station = self._next(self.stations[-1])
+            if isinstance(station, str):
+                return station
+            self.stations.append(station)
+            self._undo_jump()
+        raise self._lost(
+            self.stations[-1],
+            f"it has not reached a bound in {MOST_STATIONS} steps, and may run off to infinity",
+        )
+
+    def _next(self, origin: Station) -> Station | str:
+        """Return the next station, or why the branch ends at ``origin``."""
+        low, high = self.problem.bounds
+        if origin.point[-1] == (high if origin.tangent[-1] > 0 else low):
+            return "bound"
+        patience, failure = 1.0, None
+        if self._gap and self._distance(origin.point - self._gap[0]) < 2 * self._gap[1]:
+            self._length = min(self._length, self._gap[1] / 4)
+        while True:
+            try:
+                outcome = self._attempt(origin, self._length, patience, SHARPEST_TURN)
+            except SimulationError as error:
+                if failure and self._length < LONGEST / 16:
+                    raise
+                outcome, failure = Miss.ABSENT, error
+            for leap in LEAPS if outcome is Miss.VAGUE else ():
+                further = self._attempt(origin, leap * self._length, patience, SHARPEST_LEAP)
+                if further is Miss.OUTSIDE:
+                    return "domain"
+                if isinstance(further, Station):
+                    return further
+            if isinstance(outcome, Station):
+                turn = max(self._turn(origin, outcome), USUAL_TURN / 2)
+                self._length = min(self._length * USUAL_TURN / turn, LONGEST)
+                return outcome
+            if outcome is Miss.OUTSIDE and self._length < LONGEST / 16:
+                return "domain"
+            if outcome is Miss.VAGUE:
+                patience *= 4
+            else:
+                self._length /= 2
+            if self._length < SHORTEST or patience > MOST_PATIENCE:
+                raise self._lost(origin, outcome.value)
+
+    def _attempt(
+        self, origin: Station, length: float, patience: float, sharpest: float
+    ) -> Station | Miss:
+        """Predict along the tangent and correct, at the bound if the step would pass it."""
+        scale, (low, high) = self.scale(), self.problem.bounds
+        tangent = origin.tangent / self._distance(origin.tangent)
+        step = Step(origin.point + length * tangent, tangent / scale**2, scale, length, patience)
+        # Stopping just short of a bound would leave a last step that is all noise.
+        reached = origin.point[-1] + 1.2 * length * tangent[-1]
+        if low <= reached <= high:
+            found = self.corrector.correct(origin, step)
+            reached = reached if isinstance(found, Miss) else found.point[-1]
+        if not low <= reached <= high:
+            bound = np.clip(reached, low, high)
+            along = np.clip((bound - origin.point[-1]) / (tangent[-1] or np.inf), 0, 1.2 * length)
+            guess = np.append((origin.point + along * tangent)[:-1], bound)
+            normal = np.sign(reached - bound) * np.eye(guess.size)[-1]
+            step = Step(guess, normal, scale, length, patience)
+            found = self.corrector.correct(origin, step)
+        if isinstance(found, Miss):
+            return found
+        noise = 1.5 * self._distance(np.hypot(origin.across, found.across))
+        near = self._distance(found.point - step.guess) < 0.6 * sharpest * length + noise
+        return found if near and self._turn(origin, found) < sharpest else Miss.ABSENT
+
+    def _closes(self) -> bool:
+        """Say whether the next step would pass through the first station, the same way."""
+        first, last, scale = self.stations[0], self.stations[-1], self.scale()
+        gap = self.problem.difference(first.point, last.point)
+        tangent = last.tangent / self._distance(last.tangent)
+        ahead, noise = gap @ (tangent / scale**2), 2 * self._distance(first.across)
+        passing = len(self.stations) > 3 and abs(ahead) < 1.2 * self._length + noise
+        if not passing or self._distance(gap) > 1.5 * self._length + 2 * noise:
+            return False
+        if self._turn(first, last) > SHARPEST_LEAP or self._distance(self.spans()) < 4 * (
+            self._distance(gap)
+        ):
+            return False
+        step = Step(last.point + ahead * tangent, tangent / scale**2, scale, self._length, 4.0)
+        found = self.corrector.correct(last, step)
+        if isinstance(found, Miss):
+            return False
+        miss = self._distance(found.point - last.point - gap)
+        if miss > noise + 2 * self._distance(found.across) + 0.02 * self._length:
+            return False
+        if ahead <= 0:
+            self.stations.pop()
+        return True
+
+    def _undo_jump(self) -> None:
+        """Go back if the last step seems to pass a branch point, but only jumped a gap."""
+        for bracket in find_brackets(self.stations):
+            if bracket.kind == "branch" and bracket.after == len(self.stations) - 1:
+                before, after = self.stations[bracket.before], self.stations[-1]
+                if not self.corrector.crosses(before, after):
+                    self._gap = before.point, self._distance(after.point - before.point)
+                    del self.stations[bracket.before + 1 :]
+
+    def _distance(self, offset: FloatArray) -> float:
+        return float(np.linalg.norm(offset / self.scale()))
+
+    def _turn(self, first: Station, second: Station) -> float:
+        """Return the angle between two tangents, less what their noise explains."""
+        scale = self.scale()
+        one, other = first.tangent / scale, second.tangent / scale
+        cosine = one @ other / (np.linalg.norm(one) * np.linalg.norm(other))
+        return float(np.arccos(np.clip(cosine, -1, 1)) - np.hypot(first.wobble, second.wobble))
+
+    def _lost(self, station: Station, cause: str) -> ConvergenceError:
+        return ConvergenceError(
+            f"The branch was lost at {self.problem.describe(station.point)}: {cause}. The part "
+            "traced so far is this error's .result. Narrow the bounds to leave that place out."
+        )
