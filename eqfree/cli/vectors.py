@@ -18,3 +18,8 @@ class _Vector(argparse.Action):
 def add_vector(parser: argparse.ArgumentParser, option: str, help: str, **options: Any) -> None:
     """Add an option whose value is a list of floats."""
     parser.add_argument(option, action=_Vector, nargs="+", help=help, **options)
+
+
+def add_start_and_tolerance(parser: argparse.ArgumentParser) -> None:
+    add_vector(parser, "--x0", "the start, such as 0.9 or -1,2.5", required=True)
+    add_vector(parser, "--tol", "the half-width of the 95%% interval; one, or one per variable")

@@ -20,7 +20,7 @@ from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import Tuner
 from eqfree.drivers.zeros import transformed
 from eqfree.estimators.protocol import Estimator, as_estimator
-from eqfree.estimators.surface import Surface, basis_ladder
+from eqfree.estimators.surface import Surface
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler, as_sampler
 
@@ -173,12 +173,10 @@ class Campaign:
         basis = (own.bias_against(richer, 2.0 if cheap else 9.0) / goal).max()
         healing = (own.bias_against(later, 9.0) / goal).max()
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
-        if basis > limit and survey.level + 2 < len(basis_ladder(survey.dimension)):
-            survey.level += 1
-        elif healing > limit and tuner.heal_longer():
-            pass
-        elif not (
-            (basis > 2 * limit and tuner.shorten())
+        if not (
+            (basis > limit and tuner.enrich())
+            or (healing > limit and tuner.heal_longer())
+            or (basis > 2 * limit and tuner.shorten())
             or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))
         ):
             return False
@@ -193,7 +191,7 @@ class Campaign:
         room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.7 * goal**2)
         return float(self.survey.count * (noise**2 / room).max())
 
-    def plan_towards(self, needed: float, surface: Surface, gain: FloatArray) -> None:
+    def plan_towards(self, needed: float, gain: FloatArray) -> None:
         """Size the next batch to close in on ``needed`` bursts from below, in few steps."""
         survey, tuner = self.survey, self.tuner
         count, length = survey.count, survey.clock.length
@@ -211,7 +209,7 @@ class Campaign:
             total = min(max(total, 4 * count), max(1.02 * needed, 1.04 * count))
         else:
             total = min(total, 0.85 * needed)
-        share = survey.group_share(surface)
+        share = survey.group_share()
         survey.sampler.progress.expect(max(needed - count, 0) * length)
         if self.fits:
             survey.bank(self.fits)
@@ -237,7 +235,7 @@ class Campaign:
             return noisy, False
         tuner.require_separation(activity)
         if survey.missing_groups(1):
-            self.plan_towards(needed, surface, gain)
+            self.plan_towards(needed, gain)
             return noisy, False
         bias = self.answer_bias(surface, x, gain)
         answer = widened(noisy, bias)
@@ -245,13 +243,19 @@ class Campaign:
             return answer, False
         narrow = (answer.half_width <= goal).all()
         exact = (noisy.half_width <= goal / 3).all()
-        if not tuner.settled and (narrow or exact or self.affordable < 8):
+        ending = narrow or exact or self.affordable < 8
+        assert self.fits is not None
+        if (ending or survey.count < 2000) and tuner.slope_wanders(self.fits, x):
+            if may_restart and tuner.lengthen(activity):
+                return answer, False
+            raise tuner.unsettled(activity)
+        if not tuner.settled and ending:
             tuner.require_healed(activity, np.maximum(goal, noisy.half_width), self.tol is None)
         if self.tol is None and (exact or self.affordable < 8):
             return answer, True
         if self.tol is not None and (narrow or exact):
             return answer, self._require(bool(narrow), answer)
-        self.plan_towards(self.bursts_needed(noisy.half_width, bias, goal), surface, gain)
+        self.plan_towards(self.bursts_needed(noisy.half_width, bias, goal), gain)
         return answer, False
 
     def _require(self, narrow: bool, answer: Estimate) -> bool:

@@ -20,8 +20,10 @@ SLOW_SCALE = 0.2
 LONGEST = 0.6
 MOST_DOUBLINGS = 20
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
-SPREADS = 2.5
+# Where the bursts of a group part, their differences are noisy and need a longer lever.
+SPREADS = (2.5, 3.8)
 FIRST_BURSTS = 16
+SCAN_GROUPS = (14, 26)
 
 
 def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArray:
@@ -32,7 +34,7 @@ def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArr
     rounding = np.sqrt(np.square(recent.paths[:, 0] - recent.starts).mean(axis=0))
     steps = survey.clock.length / (survey.clock.dt or survey.clock.step)
     precision = 1e4 * steps * np.spacing(np.abs(survey.centre)) * (survey.centre != 0)
-    parts = [1.3 * travel, offsets[:, -1].std(axis=0), SPREADS * rounding, floor, precision]
+    parts = [1.3 * travel, offsets[:, -1].std(axis=0), SPREADS[0] * rounding, floor, precision]
     radius = np.max(parts, axis=0)
     # A variable that rests at zero, with no noise and no tolerance, offers no scale at all.
     return np.where(radius > 0, radius, np.where(survey.radius > 0, survey.radius, 1e-6))
@@ -40,7 +42,7 @@ def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArr
 
 def spread_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArray:
     spread = central.paths[:, -1].std(axis=0)
-    return np.maximum(SPREADS * spread, least_radius(survey, central, floor))
+    return np.maximum(survey.by_parting(SPREADS) * spread, least_radius(survey, central, floor))
 
 
 def noise_of(surface: Surface, central: Bursts, skip: int) -> tuple[Bursts, BoolArray]:
@@ -66,31 +68,44 @@ def noise_memory(surface: Surface, central: Bursts) -> tuple[int, float | None]:
     return max(measured.memory(), measured.smoothness()), memory_exponent(measured)
 
 
-def scan_time_scales(survey: Survey, floor: FloatArray, *, fixed: bool = False) -> None:
+def scan_time_scales(
+    survey: Survey, floor: FloatArray, *, fixed: bool = False, shortest: bool = False
+) -> None:
     """Double the bursts until they outlast the noise's memory and feel the slow dynamics.
 
     Differences on common noise show the slow scale at little cost, at unstable roots too. The
-    survey is left with a clock and a radius. With ``fixed``, only the radius is set.
+    survey is left with a clock and a radius. With ``fixed``, only the radius is set. With
+    ``shortest``, the bursts need only outlast the memory.
     """
-    powers = monomial_powers(survey.dimension, 2, 1)
+    ladder = [monomial_powers(survey.dimension, degree, 1) for degree in (1, 2)]
     central = survey.sampler.sample(survey.centre, survey.clock.times(), FIRST_BURSTS)
     survey.move(survey.centre, spread_radius(survey, central, floor))
     for _ in range(MOST_DOUBLINGS):
-        batch = survey.sample(0, FIRST_BURSTS + 4 * survey.dimension)
+        batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
         survey.pool = attrs.evolve(survey.pool, batches=[batch])
         radius, clock = spread_radius(survey, batch.central(), floor), survey.clock
         if (batch.bursts.paths[:, 0] == batch.bursts.paths[0, 0]).all(axis=0).any():
             survey.move(survey.centre, np.maximum(radius, 4 * survey.radius))  # within one cell
             continue
-        basis = Monomials(survey.centre, survey.radius, powers)
-        surface = Surface.fit(LeastSquares(), batch.bursts.window(clock.rows // 4), basis)
-        activity = Activity.of(surface, survey.centre, survey.radius, clock.length)
-        memory, hurst = noise_memory(surface, batch.central())
+        healed = batch.bursts.window(clock.rows // 4)
+        # A line is the less noisy fit, and a parabola shows the dynamics where the slope is zero.
+        bases = [Monomials(survey.centre, survey.radius, powers) for powers in ladder]
+        surfaces = [Surface.fit(LeastSquares(), healed, basis) for basis in bases]
+        line, curve = (
+            Activity.of(fit, survey.centre, survey.radius, clock.length) for fit in surfaces
+        )
+        survey.measure_parting(surfaces[1])
+        radius = spread_radius(survey, batch.central(), floor)
+        memory, hurst = noise_memory(surfaces[1], batch.central())
         forgotten = memory <= clock.rows // 4 or hurst is not None
-        slow = activity.least > (0 if forgotten else LONGEST) and activity.most > SLOW_SCALE
-        if fixed or slow or (activity.flat and forgotten):
+        least = 0 if forgotten else LONGEST
+        slow = any(shown.least > least and shown.most > SLOW_SCALE for shown in (line, curve))
+        if not fixed and _start_is_forgotten(batch.bursts, survey.radius):
+            survey.set_clock(clock.halved() or clock)
+            slow = True
+        if fixed or slow or ((shortest or curve.flat) and forgotten):
             refuse_frozen_noise(survey, batch.central().paths)
-            survey.healing = min(max(memory, 2), clock.rows // 2)
+            survey.healing = min(max(memory, 2), survey.clock.rows // 2)
             survey.move(survey.centre, radius)
             return
         survey.set_clock(clock.doubled())
@@ -101,22 +116,37 @@ def scan_time_scales(survey: Survey, floor: FloatArray, *, fixed: bool = False) 
     )
 
 
+def _start_is_forgotten(bursts: Bursts, radius: FloatArray) -> bool:
+    """Say whether the bursts' ends no longer depend on their starts, so that they are too long."""
+    starts, ends = ((x - x.mean(axis=0)) / radius for x in (bursts.starts, bursts.paths[:, -1]))
+    slopes = np.linalg.lstsq(starts, ends)[0]
+    errors = (ends - starts @ slopes).std(axis=0) / np.linalg.norm(starts, axis=0)[:, None]
+    return bool((np.abs(slopes) + 2 * errors < 0.3).all())
+
+
 def depends_on_time(survey: Survey) -> bool:
-    """Rerun the same noise from later starts, and see whether the mean path changes."""
-    clock, sampler = survey.clock, survey.sampler
-    stream = sampler.fresh_stream()
-
-    def paths_after(steps: int) -> FloatArray:
-        times = clock.times() + steps * clock.step
-        return sampler.sample(survey.centre, times, 12, stream=stream).paths[:, 1:]
-
-    first = paths_after(0)
     # Prime shifts are unlikely to be whole periods. The far one finds slow or late changes.
-    for steps in (41, 100_003):
-        gaps = paths_after(steps) - first
+    shifts = [41 * survey.clock.step, 100_003 * survey.clock.step]
+    return changes_with_start(survey, shifts, 1e-6 * survey.radius)
+
+
+def changes_with_start(survey: Survey, shifts: list[float], negligible: FloatArray) -> bool:
+    """Rerun the same noise from later starts, and see whether the mean path changes."""
+    stream = survey.sampler.fresh_stream()
+
+    def paths_after(shift: float) -> FloatArray:
+        times = survey.clock.times() + shift
+        return survey.sampler.sample(survey.centre, times, 12, stream=stream).paths[:, 1:]
+
+    first = paths_after(0.0)
+    negligible = (
+        negligible + 1e-6 * np.ptp(first, axis=(0, 1)) + 64 * np.spacing(np.abs(first[0, 0]))
+    )
+    for shift in shifts:
+        gaps = paths_after(shift) - first
         # Rounding in the times, which chaos may magnify, leaves the mean alone.
         noise = 7 * gaps.std(axis=0, ddof=1) / np.sqrt(len(gaps))
-        if (np.abs(gaps.mean(axis=0)) > noise + 1e-6 * survey.radius).any():
+        if (np.abs(gaps.mean(axis=0)) > noise + negligible).any():
             return True
     return False
 

@@ -17,17 +17,18 @@ class Batch:
 
     A *group* is three bursts on common noise: from the centre, and from two opposite edges. The
     other bursts from the centre are *singles*. Singles fix the value of the drift, and the
-    differences within groups fix its shape.
+    differences within groups fix its shape. The last ``scattered`` singles start a little way off.
     """
 
     centre: FloatArray
     radius: FloatArray
     groups: int
     bursts: Bursts
+    scattered: int = 0
 
     def central(self, most: int | None = None) -> Bursts:
         """Return the bursts from the centre, which are independent."""
-        count = len(self.bursts) - 2 * self.groups
+        count = len(self.bursts) - 2 * self.groups - self.scattered
         return self.bursts.select(slice(min(count, most or count)))
 
     def grouped(self) -> Bursts:

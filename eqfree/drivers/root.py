@@ -12,6 +12,7 @@ from eqfree.core.spectrum import is_stable, rates_and_frequencies
 from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
 from eqfree.drivers.campaign import (
+    MOST_DIMENSIONS,
     STOPPING_WIDENING,
     Callback,
     Campaign,
@@ -67,6 +68,12 @@ def find_root(
     """
     sampler, start = checked_start(sampler, x0, "x0")
     tolerance = checked_tolerance(sampler, tol, start.size)
+    if start.size > MOST_DIMENSIONS:
+        from eqfree.drivers.krylov.root import find_large_root
+
+        return find_large_root(
+            sampler, start, tolerance, estimator=estimator, callback=callback, burst=burst
+        )
     survey = new_survey(sampler, start, estimator, 0.0, burst)
     floor = np.zeros(start.size) if tolerance is None else tolerance / 10
     search = Search(Campaign(Tuner(survey, floor, fixed=burst is not None), tolerance), start)

@@ -32,6 +32,7 @@ from eqfree.drivers.zeros import (
     zero_with_interval,
     zeros_near,
 )
+from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface
 
 # The centre stays until the drift there is this many standard errors from zero. Moving on less
@@ -40,7 +41,7 @@ MOVE, SURE = 3.5, 10.0
 # Relative errors of the Jacobian: enough to step on, and enough to end on.
 STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
 MOST_ROUNDS = 120
-MOST_UNDECIDED_BURSTS = 60_000
+MOST_UNDECIDED_BURSTS, MOST_FLAT_BURSTS = 100_000, 5000
 
 
 @attrs.define(eq=False)
@@ -72,6 +73,8 @@ class Search:
                 if not self.stepper.flow_steps:
                     raise
                 raise self._no_root(f"Following the flow from there failed. {error}") from error
+            except Undetermined as error:
+                raise self._no_root("The bursts there run away too fast to be fitted.") from error
             try:
                 done = self._advance(surface)
             finally:
@@ -97,10 +100,15 @@ class Search:
         else:
             drift = surface.drift(survey.centre)
             speed = np.abs(drift.value / survey.radius).max() * survey.radius
-            rough = np.maximum(0.5 * drift.noise, 0.05 * speed)
+            rounding = 10 * np.spacing(np.abs(survey.centre)) / (survey.clock.dt or np.inf)
+            rough = np.max([0.5 * drift.noise, 0.05 * speed, rounding], axis=0)
             healed = tuner.heal(surface, np.eye(survey.dimension), rough, rough)
         zero = zero if healed is surface else self._locate(healed)
         self.surface, self.answer = healed, zero and zero.interval
+        if zero and (np.abs(zero.x - survey.centre) > survey.radius / 2).any():
+            # While the centre may be a zero itself, one further off is not the nearest.
+            if significance(healed.drift(survey.centre)) < MOVE and self._is_patient(healed, None):
+                zero = self.answer = None
         if zero and zero.interval:
             self.stepper = Stepper()
             return self._refine(healed, zero, zero.interval, size)
@@ -110,7 +118,6 @@ class Search:
     def _locate(self, surface: Surface) -> Zero | None:
         """Return the zero nearest the origin, passing over doubtful ones at the design's edge."""
         survey, doubtful = self.campaign.survey, None
-        patient = survey.count < MOST_UNDECIDED_BURSTS / 2
         for x in zeros_near(surface, self.origin):
             zero = zero_with_interval(surface, x, STOPPING_WIDENING)
             slack = zero.interval.half_width if zero.interval else survey.radius / 2
@@ -118,10 +125,18 @@ class Search:
             if (np.abs(inside - x) > 1.5 * slack + 1e-3 * survey.radius).any():
                 continue
             central = (np.abs(x - survey.centre) < 0.75 * survey.radius).all()
-            if zero.interval or (central and patient):
+            if zero.interval or (central and self._is_patient(surface, zero)):
                 return zero
             doubtful = doubtful or zero
         return doubtful
+
+    def _is_patient(self, surface: Surface, zero: Zero | None) -> bool:
+        """Say whether more bursts are still worth spending on a zero that may not be there."""
+        survey, tol = self.campaign.survey, self.campaign.tol
+        if zero is None or tol is None or survey.count < MOST_UNDECIDED_BURSTS / 2:
+            return survey.count < MOST_UNDECIDED_BURSTS
+        noise = transformed(surface.drift(zero.x), zero.gain).noise
+        return survey.count < survey.capacity and bool((noise > tol / 6).any())
 
     def _refine(self, surface: Surface, zero: Zero, noisy: Estimate, size: FloatArray) -> bool:
         campaign, survey = self.campaign, self.campaign.survey
@@ -153,6 +168,7 @@ class Search:
         if moving:
             step = self.stepper.step(surface, activity.flat, strength > SURE) if not zero else None
             self._go(zero.x if zero else centre + step, surface)
+            campaign.plan(survey.count / 2 if zero and survey.pool.batches else 0, 0.2)
             if not zero and (np.abs(survey.centre - centre) < 0.01 * np.abs(step)).all():
                 self.stepper.reversals += 1  # the edge of the domain is in the way
             if self.stepper.lost:
@@ -160,7 +176,9 @@ class Search:
                     "Newton's steps lead to a minimum of the drift that is not zero."
                 )
             return
-        if survey.count > MOST_UNDECIDED_BURSTS / (8 if activity.flat else 1):
+        if not self._is_patient(surface, zero) or (
+            activity.flat and survey.count > MOST_FLAT_BURSTS
+        ):
             raise self._no_root(
                 f"After {survey.count:,} bursts the drift there cannot be told from zero, but "
                 "neither can its slope, so no isolated root is resolved."
@@ -171,9 +189,7 @@ class Search:
         if zero and campaign.tol is not None:
             noise = 2 * transformed(surface.drift(zero.x), zero.gain).noise
             growth = float(np.clip(np.square(noise / campaign.tol).max() / 2 - 1, 0.3, 1.0))
-        campaign.plan(
-            growth * survey.count, 0.75 if vague else max(survey.group_share(surface), 0.1)
-        )
+        campaign.plan(growth * survey.count, 0.75 if vague else max(survey.group_share(), 0.1))
         self._go(centre, surface)
 
     def _go(self, x: FloatArray, surface: Surface) -> None:

@@ -9,7 +9,7 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
 from eqfree.drivers.clock import Clock
-from eqfree.drivers.domain import edge_starts, widest_radius
+from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
 from eqfree.drivers.pool import Batch, Pool, merged
 from eqfree.estimators.path_regression import dense_labels, unshared_noise
 from eqfree.estimators.protocol import Estimator
@@ -19,6 +19,10 @@ from eqfree.sampling.sampler import Sampler
 # Past this many recorded values, the pool is reduced to its fits, so that memory stays bounded.
 POOL_VALUES = 4_000_000
 FINE_BURSTS = 128
+# Where groups part, most singles start this share of the radius off centre. That costs the value
+# of the drift almost nothing, and gives its slope as well as the groups do.
+SCATTER = (0.0, 0.2)
+CENTRAL_SINGLES = 128
 
 
 @attrs.frozen(eq=False)
@@ -40,6 +44,8 @@ class Survey:
         Recorded rows that are left out of the fit.
     level
         The place of the basis on ``basis_ladder``.
+    parting
+        How far the bursts of a group part, from 0 (not at all) to 1 (as if independent).
     fine
         Bursts that were recorded as finely as the estimator asks, if it does.
     banked, banked_bursts
@@ -53,6 +59,7 @@ class Survey:
     radius: FloatArray
     healing: int = 1
     level: int = 0
+    parting: float = 0.0
     pool: Pool = Pool()
     fine: Bursts | None = None
     banked: Fits | None = None
@@ -119,9 +126,14 @@ class Survey:
         rng = burst_generator(stream_key(self.sampler.entropy, "design"), stream.number)
         edges = edge_starts(self.sampler, self.centre, self.radius, groups, rng)
         starts = np.concatenate([np.tile(self.centre, (singles + groups, 1)), edges])
+        reach = self.by_parting(SCATTER) * self.radius
+        scattered = max(singles - max(singles // 5, CENTRAL_SINGLES), 0) if reach.any() else 0
+        offsets = reach * rng.choice([-1.0, 1.0], (scattered, self.dimension))
+        rows = slice(singles + groups - scattered, singles + groups)
+        starts[rows] = pulled_inside(self.sampler, self.centre, self.centre + offsets)
         labels = np.r_[: singles + groups, :groups, :groups]
         bursts = self.sampler.sample(starts, self.clock.times(), 1, stream=stream, common=labels)
-        return Batch(self.centre, self.radius, groups, bursts)
+        return Batch(self.centre, self.radius, groups, bursts, scattered)
 
     def fit_with(self, powers: IntArray, healing: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)
@@ -158,14 +170,24 @@ class Survey:
     def forget_bank(self) -> None:
         self.banked, self.banked_bursts = None, 0
 
-    def residuals(self, surface: Surface, bursts: Bursts) -> Bursts:
-        return surface.residuals(bursts)
+    def unexplained(self, surface: Surface, bursts: Bursts) -> FloatArray:
+        """Return each burst's displacement less the fitted one, as (n, d)."""
+        paths = surface.residuals(bursts).paths
+        return paths[:, -1] - paths[:, self.healing]
 
-    def group_share(self, surface: Surface) -> float:
-        """Return the share of bursts to run in groups: little if their members follow each other."""
+    def measure_parting(self, surface: Surface) -> None:
         batch = max(self.pool.batches, key=lambda batch: batch.groups)
-        paths = self.residuals(surface, grouped := batch.grouped()).paths
-        unshared = unshared_noise(
-            paths[:, -1] - paths[:, self.healing], dense_labels(grouped.groups)
-        )
-        return float(np.clip(0.5 * np.sqrt(unshared), 0.03, 0.4))
+        grouped = batch.grouped()
+        residuals = self.unexplained(surface, grouped)
+        # With no noise, what is left is misfit, which says nothing of how noise is shared.
+        noisy = np.ptp(residuals[: batch.groups], axis=0) > 1e-6 * np.ptp(residuals, axis=0)
+        labels = dense_labels(grouped.groups)
+        self.parting = unshared_noise(residuals[:, noisy], labels) ** 0.5 if noisy.any() else 0.0
+
+    def by_parting(self, values: tuple[float, float]) -> float:
+        """Blend a setting for bursts that follow their group with one for bursts that do not."""
+        return float(np.interp(self.parting, [0.05, 0.3], values))
+
+    def group_share(self) -> float:
+        """Return the share of bursts to run in groups: little if their members follow each other."""
+        return float(np.clip(0.4 * self.parting, 0.03, 0.2))

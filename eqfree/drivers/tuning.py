@@ -7,9 +7,9 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.pilot import SPREADS, least_radius, noise_memory, spread_radius
-from eqfree.drivers.survey import Survey
+from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.survey_diffusion import mean_diffusion
-from eqfree.estimators.surface import Surface
+from eqfree.estimators.surface import Surface, basis_ladder
 from eqfree.estimators.transient import Velocities, fit_transient
 
 # Limits on a burst's activity. Longer bursts waste less on healing, but are less local, and at an
@@ -20,6 +20,8 @@ MOST_LENGTHENINGS = 10
 MOST_STRETCH = 8.0
 # The fast time over the slow one, past which the coarse variables alone have no equation.
 WEAKEST_SEPARATION = 0.2
+# The share by which the Jacobian of the later half of the bursts may differ from that of the whole.
+STEADY_SLOPE = 0.03
 
 
 @attrs.define(eq=False, slots=False)
@@ -92,6 +94,26 @@ class Tuner:
         changed, survey.healing = rows != survey.healing, rows
         return survey.fit() if changed else surface
 
+    def slope_wanders(self, fits: Fits, x: FloatArray) -> bool:
+        """Say whether the Jacobian still changes along the bursts, as a hidden slow variable makes it.
+
+        A good lift hides such a variable from the mean path, but not from differences of paths.
+        """
+        survey = self.survey
+        if (
+            survey.banked
+            or self.trend
+            or survey.clock.rows - survey.healing < 8
+            or not survey.healing
+        ):
+            return False
+        late = survey.fit_with(fits.richer.basis.powers, (survey.clock.rows + survey.healing) // 2)
+        whole = fits.richer.jacobian(x)
+        misfit = np.abs(whole.value - fits.main.slope(x))
+        change = np.maximum(whole.bias_against(late.jacobian(x), 16.0) - misfit, 0.0)
+        sizes = [np.abs(np.linalg.eigvals(matrix)).max() for matrix in (change, whole.value)]
+        return bool(sizes[0] > STEADY_SLOPE * max(sizes[1], TOO_SHORT / survey.clock.length))
+
     def require_separation(self, activity: Activity) -> None:
         length = self.survey.clock.length
         if self.fast_time * activity.linear / length > WEAKEST_SEPARATION:
@@ -118,6 +140,12 @@ class Tuner:
             f"units or more to settle, and the slow ones change in "
             f"{length / max(activity.most, 1e-300):.2g}. {way_out}"
         )
+
+    def enrich(self) -> bool:
+        """Move to the next basis, if there is one beyond it to check it against."""
+        room = self.survey.level + 2 < len(basis_ladder(self.survey.dimension))
+        self.survey.level += room
+        return room
 
     def heal_longer(self) -> bool:
         """Raise the healing for good, if half a burst has room for it."""
@@ -152,11 +180,12 @@ class Tuner:
         if activity.least > TOO_LONG or activity.growth > MOST_GROWTH:
             return self.shorten()
         share = survey.healing / survey.clock.rows
-        if activity.least > LONG and share < 1 / 8 and spent < 0.2 and self.shorten():
+        pace = survey.by_parting((1.0, 0.6))  # noisy differences fix a wide design's shape poorly
+        if activity.least > LONG * pace and share < 1 / 8 and spent < 0.1 and self.shorten():
             return True
         wasteful = share > 1 / 8 or not self.settled
         early = spent < share / (2 - 2 * share) + (0.1 if activity.most < TOO_SHORT / 2 else 0)
-        limit = LONG if wasteful else TOO_SHORT
+        limit = LONG if wasteful else TOO_SHORT * pace
         pays = activity.most < limit and activity.growth < LENGTHEN_GROWTH
         pays &= not activity.flat or (wasteful and survey.healing > survey.clock.rows / 4)
         allowed = not self.fixed and self.lengthenings < MOST_LENGTHENINGS
@@ -184,15 +213,16 @@ class Tuner:
         if survey.banked or not survey.pool.batches:
             survey.move(centre)
             return
-        radius = self._radius(surface) * self.stretch
+        radius = self.radius_for(surface) * self.stretch
         if (np.abs(centre - survey.centre) > survey.radius).any():
             self.shortest, self.longest, self.least_healing = 0.0, np.inf, 0.0
         near_enough = (radius < 1.25 * survey.radius) & (radius > survey.radius / 1.6)
         survey.move(centre, np.where(near_enough, survey.radius, radius))
 
-    def _radius(self, surface: Surface) -> FloatArray:
-        """Return 2.5 times the spread that the estimator's diffusion gives a burst."""
+    def radius_for(self, surface: Surface) -> FloatArray:
+        """Return a few times the spread that the estimator's diffusion gives a burst."""
         survey = self.survey
+        survey.measure_parting(surface)
         source = survey.fine or survey.pool.largest
         if source is not self._diffusion_from:
             self._diffusion_from = source
@@ -209,5 +239,6 @@ class Tuner:
         decay = np.maximum(-2 * np.diag(surface.slope(survey.centre)) * survey.clock.length, 1e-9)
         variance = np.diag(self.diffusion) * survey.clock.length * -np.expm1(-decay) / decay
         scatter = 1.5 * central.paths[:, -1].std(axis=0) * (np.diag(self.diffusion) == 0)
-        radius = np.maximum(SPREADS * np.sqrt(np.abs(variance)), scatter)
+        spreads = survey.by_parting(SPREADS)
+        radius = np.maximum(spreads * np.sqrt(np.abs(variance)), scatter)
         return np.maximum(radius, least_radius(survey, central, self.floor))

@@ -181,14 +181,13 @@ def _at_start_time(
     if design.groups < FEWEST_GROUPS:
         return drift
     velocities = Velocities.of(fitted.surface.residuals(design.bursts).window(timing.healing))
-    trends = [velocities.trend_at_start(degree) for degree in range(7)]
+    trends = [velocities.trend_at_start(degree, timing.healing) for degree in range(7)]
     for degree in range(5):
         gaps = [trends[degree].bias_against(trends[degree + more], 6.0) for more in (1, 2)]
         if not np.any(gaps):
             break
     trend = trends[degree]
     bias = [trend.noise, trend.bias_against(trends[degree + 1]), *gaps]
-    bias.append(2 * trend.value * timing.healing / velocities.edges[-1])
     if timing.forced and not timing.chosen_by_user:
         # An oscillating fast variable looks the same, and its drift lies within the swing.
         bias.append(np.abs(velocities.mean - trend.value).max(axis=0) / 2)
@@ -233,4 +232,4 @@ def _compensation(
         constant = design.fit(0, healing, False)
     if constant is None:
         return fitted.surface, slope.noise
-    return constant.surface, np.sqrt(np.maximum(slope.value**2 - slope.noise**2, 0.0))
+    return constant.surface, np.maximum(np.abs(slope.value), slope.noise / 2)

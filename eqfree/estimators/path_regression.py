@@ -9,7 +9,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Basis, Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
-from eqfree.estimators.regression import solve_rows
+from eqfree.estimators.regression import equilibrated, solve_rows
 
 # Points at which a basis is evaluated at once, so that the work stays in the cache.
 CHUNK_POINTS = 8192
@@ -95,9 +95,16 @@ def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coe
             between = unshared / (unshared + sizes[labels] * (1 - unshared))
             return within + between[:, None] * means
 
-        trial = weighted(0.01).T
-        rough = np.linalg.lstsq(trial @ regressors, trial @ responses)[0]
-        instruments = weighted(unshared_noise(responses - regressors @ rough, labels))
+        # The weights let a little noise into the slopes, which hides how small the share truly is.
+        unshared = 0.01
+        for _ in range(3):
+            trial, tried = weighted(unshared).T, unshared
+            cross, response = equilibrated(trial @ regressors, trial @ responses)
+            rough = np.linalg.lstsq(cross, response)[0]
+            unshared = unshared_noise(responses - regressors @ rough, labels)
+            if unshared > tried**2:
+                break
+        instruments = weighted(unshared)
     return solve_rows(instruments, regressors, responses, labels)
 
 
@@ -108,4 +115,4 @@ def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:
     inside = np.square(within).sum(axis=0) / max(len(labels) - len(sizes), 1)
     total = np.square(residuals).mean(axis=0)
     shares = inside[total > 0] / total[total > 0]
-    return float(np.clip(shares.mean(), 1e-6, 1.0)) if shares.size else 1.0
+    return float(np.clip(shares.mean(), 1e-13, 1.0)) if shares.size else 1.0

@@ -17,6 +17,17 @@ from eqfree.core.errors import InputError
 MOST_BLOCKS = 256
 
 
+class Undetermined(InputError):
+    """The data do not fix every coefficient."""
+
+
+def equilibrated(cross: FloatArray, response: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Bring the equations to one size, so that pivoting is not misled by their weights."""
+    sizes = np.abs(cross).reshape(-1, *cross.shape[-2:]).max(axis=(0, 2))[:, None]
+    sizes[sizes == 0] = 1.0
+    return cross / sizes, response / sizes
+
+
 def solve_blocks(cross: FloatArray, response: FloatArray) -> Coefficients:
     """Solve the regression from its sums over independent blocks, leaving each out in turn.
 
@@ -28,13 +39,14 @@ def solve_blocks(cross: FloatArray, response: FloatArray) -> Coefficients:
         Sums of instrument times response.
     """
     blocks = len(cross)
+    cross, response = equilibrated(cross, response)
     total = cross.sum(axis=0)
     try:
         values = np.linalg.solve(total, response.sum(axis=0))
         # Solving for the change, from each block's residual, keeps small errors free of rounding.
         changes = np.linalg.solve(total - cross, cross @ values - response)
     except np.linalg.LinAlgError:
-        raise InputError(
+        raise Undetermined(
             f"The data do not determine {len(total)} basis functions. Lower the degree, "
             "or supply more bursts from more starts."
         ) from None

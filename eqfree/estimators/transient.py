@@ -59,9 +59,9 @@ class Velocities:
         """Return sums of the segments, with (..., k) weights."""
         return Uncertain(weights @ self.mean, weights @ self.deviations, len(self.deviations) - 1)
 
-    def trend_at_start(self, degree: int) -> Uncertain:
-        """Fit a polynomial in time; return how far it lies from its own mean at time zero."""
-        middles = (self.edges[1:] + self.edges[:-1]) / (2 * self.edges[-1])
+    def trend_at_start(self, degree: int, earlier: int = 0) -> Uncertain:
+        """Fit a polynomial in time; return how far it lies from its own mean ``earlier`` rows before the first."""
+        middles = ((self.edges[1:] + self.edges[:-1]) / 2 + earlier) / self.edges[-1]
         weights = np.linalg.pinv(np.vander(middles, min(degree + 1, len(middles))))[-1]
         return self.combined(weights - np.diff(self.edges) / self.edges[-1])
 

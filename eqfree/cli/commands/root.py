@@ -7,14 +7,13 @@ import eqfree as eq
 from eqfree.cli.model_options import add_estimator_option, build_estimator
 from eqfree.cli.output import add_output_options, report
 from eqfree.cli.sampling_options import add_sampling_options, build_sampler
-from eqfree.cli.vectors import add_vector
+from eqfree.cli.vectors import add_start_and_tolerance
 
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("root", help="find the coarse root nearest a start")
     add_sampling_options(parser)
-    add_vector(parser, "--x0", "the start, such as 0.9 or -1,2.5", required=True)
-    add_vector(parser, "--tol", "the half-width of the 95%% interval; one, or one per variable")
+    add_start_and_tolerance(parser)
     parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
     add_estimator_option(parser)
     add_output_options(parser)

@@ -1,6 +1,6 @@
 """The coarse equation at one point."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 import numpy as np
@@ -11,8 +11,11 @@ from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.provenance import Provenance
 from eqfree.core.results.scales import Scales
-from eqfree.core.text import table
+from eqfree.core.text import estimate_frame, table
 from eqfree.core.variables import Variable
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @attrs.frozen
@@ -71,6 +74,10 @@ class LocalFit:
         if isinstance(self._jacobian, Unresolved):
             raise InputError(self._jacobian.reason, self)
         return self._jacobian
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the drift as a table, a row per variable."""
+        return estimate_frame(self.drift, self.variables)
 
     def __str__(self) -> str:
         diagonal = np.diag_indices(self.x.size)

@@ -1,5 +1,7 @@
 """A zero of the coarse drift."""
 
+from typing import TYPE_CHECKING
+
 import attrs
 import numpy as np
 
@@ -8,8 +10,11 @@ from eqfree.core.cost import Cost
 from eqfree.core.estimate import Estimate
 from eqfree.core.provenance import Provenance
 from eqfree.core.results.scales import Scales
-from eqfree.core.text import table
+from eqfree.core.text import estimate_frame, position_rows, table
 from eqfree.core.variables import Variable
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @attrs.frozen(eq=False)
@@ -50,7 +55,8 @@ class Root:
     ----------
     x : (d,) Estimate
     jacobian, diffusion : (d, d) Estimates
-        ``jacobian[i, j]`` is the derivative of drift i by variable j.
+        ``jacobian[i, j]`` is the derivative of drift i by variable j. Both are None for a
+        system so large that it is solved without matrices, and then only the leading rates are given.
     rates, frequencies : (d,) Estimates
         The real and imaginary parts of the Jacobian's eigenvalues, largest real part first.
     stable
@@ -62,8 +68,8 @@ class Root:
     """
 
     x: Estimate
-    jacobian: Estimate
-    diffusion: Estimate
+    jacobian: Estimate | None
+    diffusion: Estimate | None
     rates: Estimate
     frequencies: Estimate
     stable: bool | None
@@ -75,16 +81,19 @@ class Root:
     section: Section | None = attrs.field(default=None, metadata={"json": False}, repr=False)
     provenance: Provenance | None = None
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return the position as a table, a row per variable."""
+        return estimate_frame(self.x, self.variables)
+
     def __str__(self) -> str:
         kind = {True: "stable", False: "unstable", None: "of undecided stability"}[self.stable]
         title = f"Root, {kind}" if self.converged else "Unfinished search for a root"
-        rows: list[tuple[str, object]] = [
-            (variable.label, self.x[axis]) for axis, variable in enumerate(self.variables)
-        ]
+        rows = position_rows(self.x, self.variables)
         rows.append(("rates", self.rates))
         if self.frequencies.value.any():
             rows.append(("frequencies", self.frequencies))
-        rows.append(("diffusion", self.diffusion[np.diag_indices(len(self.variables))]))
+        if self.diffusion:
+            rows.append(("diffusion", self.diffusion[np.diag_indices(len(self.variables))]))
         if self.scales:
             rows.append(("scales", self.scales))
         if self.cost.bursts:

@@ -25,4 +25,6 @@ class Scales:
 
     def __str__(self) -> str:
         radius = ", ".join(f"{value:.3g}" for value in self.radius)
+        if self.radius.size > 4:
+            radius = f"{self.radius.min():.3g} to {self.radius.max():.3g}"
         return f"burst {self.burst:.3g}, healing {self.healing:.3g}, radius {radius}"

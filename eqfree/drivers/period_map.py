@@ -1,0 +1,93 @@
+"""A survey of the mean period map, in the form of a drift whose zero is its fixed point."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.basis import Monomials
+from eqfree.core.bursts import Bursts
+from eqfree.drivers.activity import Activity
+from eqfree.drivers.survey import Survey
+from eqfree.drivers.tuning import Tuner
+from eqfree.estimators.surface import Surface
+
+# The radius, in standard deviations of the state after one period. The bursts from the centre
+# need no correction for curvature, so it is only a lever for the slope.
+SPREADS = (0.6, 1.5)
+LEAST_SHRINK = 1 / 16
+
+
+def held_at_start(bursts: Bursts, row: int = -1) -> Bursts:
+    """Keep each path at its start until the last moment, then move it to its value at ``row``.
+
+    A drift fitted to these is the mean displacement per unit time, as a function of the start.
+    End points are regressed on chosen starts alone, which holds for noise with memory too.
+    """
+    first, last = bursts.times[[0, -1]]
+    return bursts.with_paths(
+        bursts.paths[:, [0, 0, row]], np.array([first, np.nextafter(last, first), last])
+    )
+
+
+@attrs.define(eq=False, slots=False)
+class PeriodSurvey(Survey):
+    """Bursts of exactly one period."""
+
+    def fit_with(self, powers: IntArray, healing: int) -> Surface:
+        return self.fit_row(powers, -1)
+
+    def fit_row(self, powers: IntArray, row: int) -> Surface:
+        basis = Monomials(self.centre, self.radius, powers)
+        return Surface.fit(self.estimator, held_at_start(self.pool.bursts, row), basis)
+
+    def unexplained(self, surface: Surface, bursts: Bursts) -> FloatArray:
+        paths = surface.residuals(held_at_start(bursts)).paths
+        return paths[:, -1] - paths[:, 0]
+
+
+@attrs.define(eq=False, slots=False)
+class PeriodTuner(Tuner):
+    """The period fixes the bursts, and the lift is part of the map, so only the radius adapts."""
+
+    fixed: bool = True
+    shrink: float = 1.0
+
+    def heal(
+        self, surface: Surface, gain: FloatArray, allowance: FloatArray, for_now: FloatArray
+    ) -> Surface:
+        return surface
+
+    def heal_longer(self) -> bool:
+        return False
+
+    def adapt_length(self, activity: Activity, spent: float) -> bool:
+        return False
+
+    def shorten(self) -> bool:
+        """Make the design more local, since the bursts cannot be."""
+        if self.shrink <= LEAST_SHRINK:
+            return False
+        self.shrink /= 2
+        self.survey.forget_bank()
+        self.survey.move(self.survey.centre, self.survey.radius / 2)
+        return True
+
+    def radius_for(self, surface: Surface) -> FloatArray:
+        self.survey.measure_parting(surface)
+        return self.radius_from(self.survey.pool.largest.central(1024), surface)
+
+    def radius_from(self, central: Bursts, surface: Surface | None = None) -> FloatArray:
+        survey = self.survey
+        ends = central.paths[:, -1]
+        travel, growth = np.abs((ends - central.starts).mean(axis=0)), 1.0
+        if surface:
+            # An unstable map magnifies the noise and the miss, so the same starts lie closer.
+            travel = np.abs(surface.value(survey.centre)) * survey.clock.length
+            rates = np.linalg.eigvals(surface.slope(survey.centre))
+            growth = max(float(np.abs(1 + rates * survey.clock.length).max()), 1.0)
+        size = np.maximum(survey.by_parting(SPREADS) * ends.std(axis=0), travel / 2) / growth
+        recent = survey.pool.batches[-1].bursts if survey.pool.batches else central
+        rounding = 2.5 * (recent.paths[:, 0] - recent.starts).std(axis=0)
+        precision = 1e-9 * np.abs(central.paths).max(axis=(0, 1))
+        radius = np.max([self.shrink * size, rounding, self.floor, precision], axis=0)
+        return np.where(radius > 0, radius, 1e-6)
