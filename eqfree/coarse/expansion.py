@@ -35,7 +35,10 @@ class Expansion:
 
     def __call__(self, x: FloatArray) -> FloatArray:
         """Evaluate at (..., d) states, as (..., outputs)."""
-        return self.basis(x) @ self.values
+        flat = x.reshape(-1, x.shape[-1])
+        parts = np.array_split(flat, len(flat) * len(self.basis) // CHUNK_NUMBERS + 1)
+        values = np.concatenate([self.basis(part) @ self.values for part in parts])
+        return values.reshape(*x.shape[:-1], self.values.shape[1])
 
     def deviations_at(self, x: FloatArray) -> FloatArray:
         """Evaluate the deviations at (n, d) states, as (k, n, outputs)."""

@@ -21,8 +21,10 @@ MOST_TERMS = 400
 # out those that are significant but, for want of strong instruments, wild.
 LEAST_GAIN = 2
 BULK = 0.8
+# A level of splines doubles the terms. Other levels are cheap, and count from this much less.
+PLAIN_SHARE = 0.1
 # Terms as significant as this widen the band even where they are too wild to join the fit.
-CERTAIN = 1e-6
+CERTAIN = 1e-4
 # A term is tried only where about this many sites share its weight.
 LEAST_SITES = 5
 # The error holds the variance of the next terms, and this share of their fitted value. A term that
@@ -30,8 +32,8 @@ LEAST_SITES = 5
 MISFIT_SHARE = 0.75
 # A test of more terms than this share of the error's degrees of freedom is split in parts.
 TEST_SHARE = 0.25
-# Errors under this share of the coefficients are rounding, not noise.
-ROUNDING = 1e-9
+# Added to a covariance, as a share of its trace, so that repeated terms leave it invertible.
+ROUNDING = 1e-13
 NORMAL_KURTOSIS = 3
 
 
@@ -42,6 +44,9 @@ class Fitter(Protocol):
         """Go through the data for a basis that holds those of the next fits."""
 
     def fit(self, basis: Hierarchy) -> Coefficients: ...
+
+    def scores(self, basis: Hierarchy, others: Hierarchy) -> Coefficients:
+        """Sum the residuals of the fit in ``basis`` against other instruments."""
 
 
 def total_degree(dimension: int, degree: int, mixed_degree: int | None = None) -> set[Level]:
@@ -60,7 +65,7 @@ class Refiner:
     foresight
         How many halvings of the splines are tried along each axis, however plain the fit so far.
     negligible : (outputs,) array or float
-        Terms that move the fit by less than this are left out, even where there is no noise.
+        Splines that move the fit by less than this are left to the error, however significant.
     """
 
     frame: Hierarchy
@@ -84,7 +89,11 @@ class Refiner:
         # A level may have stood in for one that came later.
         for level in sorted(chosen - least, key=lambda level: (-sum(level), level)):
             is_last = not any(above in chosen for above in _above(level))
-            if is_last and self.chance(fitter, chosen - {level}, {level}) > FALSE_ALARM:
+            if (
+                is_last
+                and self._terms(level)
+                and self.chance(fitter, chosen - {level}, {level}) > FALSE_ALARM
+            ):
                 chosen.remove(level)
         return chosen
 
@@ -97,7 +106,7 @@ class Refiner:
             # A level of one function is even or odd, so it takes the next one with it.
             is_lone = len(self.frame.functions(min(trial, key=sum))) == 1
             is_next = len(trial) == 1 or (len(trial) == 2 and is_lone and _is_pure(trial))
-            if is_next or self._is_certain(fitter, chosen, trial):
+            if is_next or self.matters(fitter, chosen, trial, CERTAIN):
                 margin |= trial
         return margin
 
@@ -111,19 +120,19 @@ class Refiner:
         return change.widened(change.basis, MISFIT_SHARE * change.values[None])
 
     def chance(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> float:
-        """Return the chance that noise alone gives the levels ``trial`` such coefficients."""
-        basis = self.basis(chosen | trial)
-        try:
-            fit = fitter.fit(basis)
-        except InputError:
-            return 1.0
-        added = basis.positions(self.basis(trial))
+        """Return the chance that noise alone leaves residuals so like the terms of ``trial``.
+
+        Unlike a test of their coefficients, this keeps its power where instruments are weak.
+        """
+        fit = fitter.scores(self.basis(chosen), self.basis(trial))
+        added = np.arange(len(fit.values))
         parts = np.array_split(added, int(added.size / max(1, TEST_SHARE * fit.freedom)) + 1)
         chances = [_hotelling(fit, part) for part in parts if part.size]
         return float(np.min(chances) * np.size(chances))
 
-    def _is_certain(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
-        if self.chance(fitter, chosen, trial) > CERTAIN:
+    def matters(self, fitter: Fitter, chosen: set[Level], trial: set[Level], chance: float) -> bool:
+        """Say whether the levels ``trial`` are significant at ``chance``, and not negligible."""
+        if self.chance(fitter, chosen, trial) > chance:
             return False
         return bool(
             (np.abs(self._change(fitter, chosen, trial)(self.sites)) > self.negligible).any()
@@ -131,9 +140,13 @@ class Refiner:
 
     def _repays(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
         """Say whether ``trial`` moves the fit, over the data, by more than the noise it brings."""
-        change = self._change(fitter, chosen, trial)
+        try:
+            change = self._change(fitter, chosen, trial)
+        except InputError:
+            return False
         values, errors = change.with_error(self.sites)
-        if (np.abs(values) <= self.negligible).all():
+        share = 1.0 if change.basis.has_splines else PLAIN_SHARE
+        if (np.abs(values) <= share * self.negligible).all():
             return False
         gains = values**2 - LEAST_GAIN * errors**2
         # Where data are scarce, the band shows the noise, which must not blunt the fit elsewhere.
@@ -215,10 +228,10 @@ def _is_pure(trial: set[Level]) -> bool:
 
 
 def _hotelling(fit: Coefficients, terms: IntArray) -> FloatArray:
-    """Test, in each output, that the coefficients of ``terms`` vanish. Return the chances."""
+    """Test, in each output, that the scores of ``terms`` vanish. Return the chances."""
     values = fit.values[terms].T
     deviations = fit.deviations[:, terms].transpose(2, 0, 1)
-    floor = (ROUNDING * np.abs(fit.values).max(axis=0)) ** 2 + np.finfo(float).tiny
+    floor = ROUNDING * np.square(deviations).sum(axis=(1, 2)) + np.finfo(float).tiny
     covariance = deviations.swapaxes(1, 2) @ deviations + floor[:, None, None] * np.eye(terms.size)
     direction = np.linalg.solve(covariance, values[..., None])
     wald = np.maximum((values * direction[..., 0]).sum(axis=1), 0)

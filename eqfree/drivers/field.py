@@ -34,7 +34,9 @@ Result = TypeVar("Result")
 
 FIRST_BATCH = {1: 1024, 2: 2048, 3: 4096}
 LEAST_BATCH = 256
-# A batch over all before it: what is predicted to be missing and a tenth, within these limits.
+# The bursts grow by this power of the factor that seems to be missing, since much of an error may
+# be misfit that a finer basis removes. A batch over all before it stays within these limits.
+CAUTION = 0.6
 LEAST_GROWTH, MOST_GROWTH = 0.2, 3.0
 # All bursts are kept, since a finer basis needs them again. This is 0.8 GB.
 MOST_NUMBERS = 1e8
@@ -75,13 +77,14 @@ def map_field(
     points = survey.domain.points
 
     def assess(field: CoarseField) -> tuple[CoarseField, Targets]:
+        functions = field.drift_fit.basis(points)
         widths = field.quantile * field.drift_fit.with_error(points)[1]
         if wanted is not None:
-            return field, Targets(points, (widths / wanted).max(axis=1) ** 2)
+            return field, Targets(functions, (widths / wanted).max(axis=1) ** 2)
         assert survey.loudness is not None
         shares = widths / (widths.mean(axis=0) + np.finfo(float).tiny)
         shares /= survey.loudness.by_variable(points)
-        return field, Targets(points, np.square(shares).sum(axis=1), worst=False)
+        return field, Targets(functions, np.square(shares).sum(axis=1), worst=False)
 
     if wanted is not None:
         survey.aim = wanted
@@ -176,8 +179,9 @@ def _pursue(
             if not spends_budget:
                 _require_room(survey, missing, most)
             sampler.progress.expect(missing * length)
-            count = int(min(np.clip(missing, LEAST_GROWTH * done, MOST_GROWTH * done), most - done))
-            shares = survey.plan(field, count / done, targets) if targets.x.size else None
+            growth = missing / done if spends_budget else 1.1 * excess**CAUTION - 1
+            count = int(min(done * np.clip(growth, LEAST_GROWTH, MOST_GROWTH), most - done))
+            shares = survey.plan(field, count / done, targets) if targets.squares.size else None
 
 
 def _affordable(survey: BoxSurvey, count: int) -> int:

@@ -8,7 +8,6 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.basis import Basis
 
 # This share of each batch is spread evenly, since a variance says nothing of what the basis lacks.
 EVEN_SHARE = 0.2
@@ -18,28 +17,30 @@ RIDGE = 1e-9
 
 @attrs.frozen(eq=False)
 class Targets:
-    """Points (n, d) at which the error matters, and (n,) its square there, in units of the aim.
+    """What must be known, and (n,) its squared errors in units of the aim.
 
+    ``functions`` (n, p) combine the coefficients: they are the basis at a point, or its slope.
     With ``worst``, the largest error is to be cut. Otherwise it is their sum.
     """
 
-    x: FloatArray
+    functions: FloatArray
     squares: FloatArray
     worst: bool = True
 
 
 def best_shares(
-    basis: Basis,
-    points: FloatArray,
+    terms: FloatArray,
     noise: FloatArray,
     done: FloatArray,
     growth: float,
     targets: Targets,
 ) -> FloatArray:
-    """Return the share of the next batch for each of (n, d) ``points``.
+    """Return the share of the next batch for each of n starts.
 
     Parameters
     ----------
+    terms : (n, p) array
+        The basis where a burst from each start spends its time.
     noise : (n,) array
         The relative variance of a burst from each point.
     done : (n,) array
@@ -47,7 +48,7 @@ def best_shares(
     growth
         The size of the batch, over that of all before it.
     """
-    terms, wanted = basis(points) / np.sqrt(noise)[:, None], basis(targets.x)
+    terms, wanted = terms / np.sqrt(noise)[:, None], targets.functions
 
     def levers(shares: FloatArray) -> FloatArray:
         """Return the inverse of the information, times the basis at each target, as (p, m)."""
@@ -55,9 +56,9 @@ def best_shares(
         ridge = RIDGE * np.diag(information).mean() * np.eye(len(information))
         return np.linalg.solve(information + ridge, wanted.T)
 
-    # The measured errors calibrate this model of them, which leaves out the paths' own motion.
+    # The measured errors calibrate this model of them, which leaves out the paths' spread.
     scale = targets.squares / (wanted.T * levers(done)).sum(axis=0)
-    shares, even = np.full((2, len(points)), 1 / len(points))
+    shares, even = np.full((2, len(terms)), 1 / len(terms))
     attention = np.ones(len(wanted))
     for _ in range(ITERATIONS):
         lever = levers(done + growth * (EVEN_SHARE * even + (1 - EVEN_SHARE) * shares))

@@ -5,7 +5,7 @@ import numpy as np
 
 from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.hierarchy import Hierarchy, Level
-from eqfree.coarse.refinement import Refiner, total_degree
+from eqfree.coarse.refinement import FALSE_ALARM, Refiner, total_degree
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
@@ -22,13 +22,23 @@ from eqfree.kernels.threads import map_threads
 
 BLOCKS = 64
 THREADED_BURSTS = 20_000
+# The standard error for all further halvings of a spline, over the effect of the last. Each cuts
+# the misfit of a smooth function by 16, so the interval holds four times what is expected.
+NEXT_HALVING = 0.125
+BOUND_SHARE = 0.38
+# Before this many halvings, a small change says nothing of the next.
+FINE_HALVINGS = 4
 
 
 @attrs.define
 class BurstFitter(SumsFitter):
-    """Path regression of (n, outputs) ``responses``, with (n,) weights on the starts."""
+    """Path regression of (n, outputs) ``responses``, with (n,) weights.
+
+    The instruments are the basis at ``places`` (n, d), which depend on the starts alone.
+    """
 
     healed: Bursts
+    places: FloatArray
     responses: FloatArray
     weights: FloatArray
 
@@ -36,7 +46,7 @@ class BurstFitter(SumsFitter):
         def block(first: int) -> tuple[FloatArray, FloatArray]:
             rows = slice(first, None, BLOCKS)
             part = self.healed.select(rows)
-            instruments = basis(part.starts).T * self.weights[rows]
+            instruments = basis(self.places[rows]).T * self.weights[rows]
             return instruments @ path_integrals(part, basis), instruments @ self.responses[rows]
 
         workers = None if len(self.healed) > THREADED_BURSTS else 1
@@ -50,13 +60,36 @@ def replaces(estimator: Estimator, method: str) -> bool:
 
 
 def fit_banded(
-    refiner: Refiner, fitter: BurstFitter, least_degree: int, guess: set[Level]
+    refiner: Refiner, fitter: BurstFitter, least_degree: int, guess: set[Level], aim: FloatArray
 ) -> tuple[set[Level], Expansion, Expansion]:
-    """Return the levels that the data call for, their fit, and its misfit."""
+    """Return the levels that the data call for, their fit, and its misfit.
+
+    ``aim`` is the wanted half-width of each output, or zero.
+    """
     least = total_degree(fitter.healed.dimension, least_degree)
     levels = refiner.refine(fitter, least, guess)
-    misfit = refiner.misfit(fitter, levels, refiner.margin(fitter, levels))
-    return levels, refiner.fitted(fitter, levels), misfit
+    margin = refiner.margin(fitter, levels)
+    options = [refiner.misfit(fitter, levels, margin)]
+    if (finest := max(map(max, levels))) >= refiner.frame.degree + FINE_HALVINGS:
+        # Still finer cells may be narrower than a burst's spread, and so cost far more than they
+        # show. Unless the data call for them, what the last halving changed bounds them.
+        last = {level for level in levels if max(level) == finest}
+        finer = {level for level in margin if max(level) > finest}
+        bound = NEXT_HALVING * np.abs(
+            refiner.misfit(fitter, levels - last, last)(refiner.sites)
+        ).max(axis=0)
+        # More bursts do not shrink the bound, so it must leave them room within the aim.
+        fits_aim = ((bound <= BOUND_SHARE * aim) | (aim == 0)).all()
+        if fits_aim and not (
+            finer and refiner.matters(fitter, levels | (margin - finer), finer, FALSE_ALARM)
+        ):
+            coarse = refiner.misfit(fitter, levels, margin - finer)
+            options.append(
+                coarse.widened(coarse.basis, (np.eye(len(coarse.basis), 1) * bound)[None])
+            )
+    errors = np.array([option.with_error(refiner.sites)[1].max(axis=0) for option in options])
+    best = (errors / (errors.max(axis=0) + np.finfo(float).tiny)).sum(axis=1).argmin()
+    return levels, refiner.fitted(fitter, levels), options[best]
 
 
 def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> Expansion:
@@ -74,6 +107,8 @@ class NoiseLevel:
 
     Attributes
     ----------
+    memory
+        The rows over which the noise has memory.
     factor, error : (d,) arrays
         What each variable's diffusion is multiplied by, and the relative error of that.
     is_bound : (d,) array
@@ -81,6 +116,7 @@ class NoiseLevel:
     """
 
     lag: int
+    memory: int
     factor: FloatArray
     error: FloatArray
     is_bound: BoolArray
@@ -105,13 +141,13 @@ def measure_noise(
     except ScaleError:
         if not silent.any():
             raise
-    level = NoiseLevel(1, np.ones(silent.size), np.ones(silent.size), silent)
+    level = NoiseLevel(1, 0, np.ones(silent.size), np.ones(silent.size), silent)
     if silent.all():
         return level
     parts = [part.with_paths(part.paths[..., ~silent]) for part in (residuals, recorded, same)]
     heard = _measure_noise(estimator, *parts)
     level.factor[~silent], level.error[~silent] = heard.factor, heard.error
-    return attrs.evolve(level, lag=heard.lag)
+    return attrs.evolve(level, lag=heard.lag, memory=heard.memory)
 
 
 def _measure_noise(
@@ -135,23 +171,9 @@ def _measure_noise(
         value, factor = slope, np.ones(slope.size)
         error = np.abs(slope - shorter) * (1.0 if index is None else LEFTOVER_SHARE)
     return NoiseLevel(
-        lag, factor, error / np.where(value > 0, value, np.inf), np.zeros(slope.size, bool)
+        lag,
+        measured.memory(),
+        factor,
+        error / np.where(value > 0, value, np.inf),
+        np.zeros(slope.size, bool),
     )
-
-
-def fit_diffusion(
-    refiner: Refiner,
-    healed: Bursts,
-    residuals: Bursts,
-    weights: FloatArray,
-    level: NoiseLevel,
-    guess: set[Level],
-) -> tuple[set[Level], Expansion]:
-    """Regress each burst's slope on the basis, averaged along its path."""
-    rows, columns = np.triu_indices(healed.dimension)
-    slopes = slope_of_each(residuals.paths, level.lag, residuals.step)[:, rows, columns]
-    fitter = BurstFitter(healed, slopes * healed.duration, weights**2)
-    levels, fit, misfit = fit_banded(refiner, fitter, 0, guess)
-    bias = fit.values * (level.error[rows] + level.error[columns]) / 2
-    fit = fit.with_misfit(misfit).widened(fit.basis, bias[None])
-    return levels, fit.mapped(np.diag(np.sqrt(level.factor[rows] * level.factor[columns])))

@@ -1,4 +1,4 @@
-"""What a fitted field leaves open about its roots: how well each is known, and where one may hide."""
+"""What a field leaves open about its roots: how well each is known, and where one may hide."""
 
 import itertools
 
@@ -17,9 +17,13 @@ from eqfree.drivers.field_design import Targets
 # A drift that is this many standard errors from zero rules out a root.
 CLEAR = 3.3
 # A root's Jacobian must be known to this relative error, or its interval is not to be trusted.
-JACOBIAN_ERROR = 0.12
+JACOBIAN_ERROR = 0.33
 # Near a root, Newton's step is within this share of the true distance, so no other root is there.
 LINEAR = 0.6
+# Points further than this many times a root's own uncertainty need their own evidence.
+NEAR = 1.6
+# The most that an error is asked to fall in one round where the need is only a guess.
+MOST_CUT = 2.0
 # Cells of the lattice that may hold a root are halved this often.
 HALVINGS = 4
 MOST_CELLS = 4000
@@ -40,42 +44,42 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
 
     Without ``tol``, the aim is to narrow the widest interval, as a share of the box.
     """
-    region, width = field.region, field.region.width
-    roots, places, squares, doubts, excesses = [], [], [], [], []
-    cells, sizes = _possible_zeros(field, domain)
+    region, basis = field.region, field.drift_fit.basis
+    aim = region.width if tol is None else tol
+    cells, scores = _possible_zeros(field, domain)
+    roots, widths, slopes, loose = [], [], [], []
     for x in find_zeros(field.drift_fit, region, MARGIN):
         root = field.root_at(x)
-        jacobian = root.jacobian.value
-        turns = np.linalg.solve(jacobian, zero_deviations(field.drift_fit, x)[1])
-        looseness = (
-            np.linalg.norm(standard_error(turns) * width / width[:, None], 2) / JACOBIAN_ERROR
-        )
-        if looseness <= 1:
-            open_still = ~_is_near(field, cells, x, jacobian)
-            cells, sizes = cells[open_still], sizes[open_still]
-        if _touches(domain, root):
-            roots.append(root)
-            places.append(np.clip(x, region.low, region.high))
-            squares.append((root.x.half_width / (width if tol is None else tol)).max() ** 2)
-            if looseness > 1:
-                # A slope is fixed by the points on either side.
-                reach, loose = np.diag(width) / 10, x
-                doubts += list(np.clip([*(x + reach), *(x - reach)], region.low, region.high))
-                excesses += [min(looseness**2, 4.0)] * 2 * x.size
+        unexplained = ~_explains(field, root, cells, np.zeros_like(aim) if tol is None else tol)
+        cells, scores = cells[unexplained], scores[unexplained]
+        if not _touches(domain, root):
+            continue
+        roots.append(root)
+        widths.append((root.x.half_width / aim).max() ** 2)
+        turns = np.linalg.solve(root.jacobian.value, zero_deviations(field.drift_fit, x)[1])
+        # The spectral radius of the entries' relative errors does not depend on units.
+        looseness = np.abs(np.linalg.eigvals(standard_error(turns))).max() / JACOBIAN_ERROR
+        slopes += [(row, min(looseness, MOST_CUT) ** 2) for row in basis.gradient(x).T]
+        loose += [x] if looseness > 1 else []
+    if tol is None:
+        widths = list(np.divide(widths, max(widths, default=0.0) + np.finfo(float).tiny))
     picked = slice(None, None, len(cells) // MOST_DOUBTS + 1)
     # How far the error must fall is known only once the sign shows, so go in steps.
-    needed = np.clip(CLEAR / np.maximum(sizes[picked], 1e-3), 1.2, 2.0) ** 2
-    if tol is None and squares:
-        squares = list(np.divide(squares, max(squares) + np.finfo(float).tiny))
-    points = np.array([*places, *doubts, *cells[picked]]).reshape(-1, width.size)
-    targets = Targets(points, np.array([*squares, *excesses, *needed]))
-    if len(points) == len(roots):
-        return Census(roots, targets, "")
-    place = ", ".join(f"{value:.4g}" for value in (cells[sizes.argmin()] if len(cells) else loose))
-    doubt = (
-        f"The drift is too flat near ({place}) to tell how many roots lie there, as at a "
-        "bifurcation or where a quantity is conserved."
-    )
+    cuts = np.clip(CLEAR / np.maximum(scores[picked], 1e-3), 1.1, MOST_CUT)
+    wanted = [
+        *zip((basis(root.x.value) for root in roots), widths, strict=True),
+        *zip(basis(cells[picked]), cuts**2, strict=True),
+        *slopes,
+    ]
+    functions = np.reshape([function for function, _ in wanted], (-1, len(basis)))
+    targets = Targets(functions, np.array([square for _, square in wanted]))
+    doubt = ""
+    if places := [*loose, *cells[np.argsort(scores)[:1]]]:
+        doubt = (
+            f"The drift near ({', '.join(f'{value:.4g}' for value in places[0])}) is still too flat "
+            "to tell how many roots lie there. At a bifurcation, or if a quantity is conserved, it "
+            "will stay so."
+        )
     return Census(roots, targets, doubt)
 
 
@@ -96,18 +100,19 @@ def _possible_zeros(field: CoarseField, domain: Domain) -> tuple[FloatArray, Flo
     return cells[possible], scores[possible]
 
 
-def _is_near(
-    field: CoarseField, points: FloatArray, x: FloatArray, jacobian: FloatArray
-) -> BoolArray:
-    """Say where the drift is so nearly linear about the root ``x`` that it has no other zero."""
+def _explains(field: CoarseField, root: Root, points: FloatArray, tol: FloatArray) -> BoolArray:
+    """Say which points lie so near a root, with so straight a drift, that they hide no other."""
     region = field.region
     centre = (region.low + region.high) / 2
-    offsets = region.wrapped(points - x + centre) - centre
-    steps = np.linalg.solve(jacobian, field.drift_fit(points).T).T
+    offsets = region.wrapped(points - root.x.value + centre) - centre
+    steps = np.linalg.solve(root.jacobian.value, field.drift_fit(points).T).T
     miss, distance = (
         np.linalg.norm(part / region.width, axis=1) for part in (steps - offsets, offsets)
     )
-    return miss <= LINEAR * distance + 1e-9
+    # Each drift may be off by CLEAR errors at once, which reaches further than the root's own error.
+    errors = field.drift_fit.with_error(root.x.value[None])[1][0]
+    reach = NEAR * np.maximum(tol, CLEAR * np.abs(np.linalg.inv(root.jacobian.value)) @ errors)
+    return (miss <= LINEAR * distance + 1e-9) & (np.abs(offsets) <= reach).all(axis=1)
 
 
 def _touches(domain: Domain, root: Root) -> bool:

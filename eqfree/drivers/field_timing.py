@@ -13,7 +13,7 @@ from eqfree.core.errors import InputError, ScaleError
 from eqfree.drivers.campaign import new_survey
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.field_box import Domain
-from eqfree.drivers.pilot import depends_on_time, refuse_frozen_noise, scan_time_scales
+from eqfree.drivers.pilot import depends_on_time, scan_time_scales
 from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.transient import Velocities, fit_transient
@@ -49,23 +49,28 @@ class Timing:
 
     @property
     def least_healing(self) -> int:
-        return min(max(math.ceil(self.memory / self.clock.step - 1e-6), 1), self.clock.rows // 2)
+        rows = math.ceil(self.memory / self.clock.step - 1e-6)
+        return min(max(rows, self.clock.rows // 8, 1), self.clock.rows // 2)
 
     def with_clock(self, clock: Clock, **changes: float) -> Self:
         healing = min(math.ceil(self.healing * self.clock.step / clock.step), clock.rows // 2)
         return attrs.evolve(self, clock=clock, healing=healing, **changes)  # type: ignore[arg-type]
 
-    def shortened(self, healing: int) -> Self | None:
-        """Halve the bursts, unless ``healing`` rows would then take over half of them."""
+    def shortened(self, memory: float) -> Self | None:
+        """Halve the bursts, unless healing or the noise's ``memory`` would take over a quarter."""
         clock = self.clock.halved()
-        needed = max(self.memory, healing * self.clock.step if healing > 1 else 0.0)
-        if self.fixed or clock is None or clock.length < max(0.99 * self.shortest, 2.5 * needed):
+        needed = max(self.memory, memory, self.healing * self.clock.step * (self.healing > 2))
+        if self.fixed or clock is None or clock.length < max(0.99 * self.shortest, 3.9 * needed):
             return None
         return self.with_clock(clock, longest=clock.length)
 
     def lengthened(self) -> Self | None:
         """Double the bursts, to need fewer of them."""
-        if self.fixed or self.clock.length > 0.99 * self.longest or self.doublings >= MOST_LENGTHENINGS:
+        if (
+            self.fixed
+            or self.clock.length > 0.99 * self.longest
+            or self.doublings >= MOST_LENGTHENINGS
+        ):
             return None
         return self.with_clock(self.clock.doubled(), doublings=self.doublings + 1)
 
@@ -97,41 +102,40 @@ def choose_timing(domain: Domain, burst: float | None) -> Timing:
         except ScaleError as error:
             failure = error
             continue
-        if not clocks:
-            refuse_frozen_noise(pilot)
-            if depends_on_time(pilot):
-                raise InputError(
-                    f"{type(domain.sampler.model).__name__} depends on time: the same noise gives "
-                    "another path from a later start, so it has no single drift to map."
-                )
+        if not clocks and depends_on_time(pilot):
+            raise InputError(
+                f"{type(domain.sampler.model).__name__} depends on time: the same noise gives "
+                "another path from a later start, so it has no single drift to map."
+            )
         clocks.append(pilot.clock)
         # The scan heals for two rows where it sees no memory at all.
         memory = max(memory, pilot.scales.healing if pilot.healing > 2 else 0.0)
     if failure and not clocks:
         raise failure
     clock = min(clocks, key=lambda clock: clock.length)
-    while burst is None and clock.length < 1.99 * memory:
+    while burst is None and clock.length < 2.6 * memory:
         clock = clock.doubled()
     timing = Timing(clock, 1, memory, burst is not None)
-    return attrs.evolve(timing, healing=max(timing.least_healing, clock.rows // 8))
+    return attrs.evolve(timing, healing=timing.least_healing)
 
 
 def needed_healing(
     residuals: Bursts, region: Region, allowance: FloatArray, least: int
-) -> tuple[int | None, FloatArray]:
-    """Return the rows that leave under ``allowance`` (d,) in all parts of the box, and what is left.
+) -> tuple[int, FloatArray]:
+    """Return the rows that leave under ``allowance`` (d,) all over the box, and what is left.
 
-    The rows are None if half a burst is too little.
+    They are at most half a burst, which may leave more.
     """
     count = PARTS[residuals.dimension]
-    cells = np.minimum((residuals.starts - region.low) / region.width * count, count - 1).astype(int)
+    cells = np.minimum((residuals.starts - region.low) / region.width * count, count - 1).astype(
+        int
+    )
     labels = cells @ count ** np.arange(residuals.dimension)
     transients = [
         fit_transient(Velocities.of(residuals.select(labels == label)), allowance)
         for label in np.flatnonzero(np.bincount(labels) >= LEAST_PART)
     ]
     rows = [transient.healing(allowance, least) for transient in transients]
-    if None in rows:
-        return None, allowance
-    healing = max([least, *filter(None, rows)])
+    most = (residuals.times.size - 1) // 2
+    healing = max([least, *(most if row is None else row for row in rows)])
     return healing, np.max([0 * allowance, *(item.left_at(healing) for item in transients)], axis=0)

@@ -32,7 +32,7 @@ COARSE_SAMPLING = 0.25
 POWER_OCTAVE = (0.07, 0.45)
 # Its later changes keep this share of the first, less a loss that was measured on fractional OU
 # with Hurst exponents from 0.3 to 0.85.
-POWER_KEPT, POWER_FADES = 0.7, 0.04
+SECOND_KEPT, POWER_KEPT, POWER_FADES = 0.8, 0.7, 0.04
 # From this many relaxation times on, the drift's error is much of the diffusion's.
 LONG_LAG = 0.08
 
@@ -95,7 +95,7 @@ def require_plateau(rungs: list[Rung], dt: float, scale: FloatArray) -> Plateau:
             "not much faster than the variables themselves. Record for longer, or add the next "
             "slowest variable."
         )
-    if _follows_a_power(rungs):
+    if plateau.rung.lag and _follows_a_power(rungs):
         raise ScaleError(
             f"The diffusion follows a power of the lag, as it does with fractional noise. "
             f"{_readings(rungs, dt, scale)} No Ito equation describes that: try estimate_hurst "
@@ -170,8 +170,10 @@ def _follows_a_power(rungs: list[Rung]) -> bool:
     # The fitted drift takes up more of a power the longer the lag, and the stronger the power.
     relaxations = np.array([[rung.relaxation] for rung in rungs[1:-1]])
     least = first * (POWER_KEPT - relaxations * first / POWER_FADES)
-    flat = (onward + 2.5 * errors < least) & (least > 0) & (relaxations < 1.5 * LONG_LAG)
-    flattens = flat.any(axis=0) | (onward[1] < first / 2)
+    flat = (onward + 2 * errors < least) & (least > 0) & (relaxations < 1.5 * LONG_LAG)
+    # A fast variable that begins like a power has lost more of its pace by the second octave.
+    second = first * max(SECOND_KEPT - 2 * rungs[2].relaxation, 0.5)
+    flattens = flat.any(axis=0) | (onward[1] + errors[1] < second)
     steepens = (onward - 2.5 * errors > 1.5 * first).any(axis=0)
     return bool((begins & ~flattens & ~steepens).any())
 

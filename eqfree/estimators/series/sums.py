@@ -1,6 +1,7 @@
 """A regression's sums in a large basis, from which any part of that basis is fitted at no cost."""
 
 import attrs
+import numpy as np
 
 from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray
@@ -25,6 +26,16 @@ class Sums:
             )
         return self._fits[key]
 
+    def scores(self, part: Hierarchy, others: Hierarchy) -> Coefficients:
+        """Sum the residuals of the fit in ``part`` against the instruments ``others``."""
+        fit, rows, blocks = self.fit(part), self.basis.positions(others), len(self.cross)
+        cross = self.cross[:, rows[:, None], self.basis.positions(part)]
+        residuals = self.response[:, rows] - cross @ fit.values
+        # Leaving a block out removes its own residuals, and moves the fit.
+        scale = np.sqrt((blocks - 1) / blocks)
+        changes = -scale * residuals - (cross.sum(axis=0) - cross) @ fit.deviations
+        return Coefficients(residuals.sum(axis=0), changes - changes.mean(axis=0), fit.freedom)
+
 
 @attrs.define
 class SumsFitter:
@@ -40,6 +51,11 @@ class SumsFitter:
         self.prepare(basis)
         assert self.sums is not None
         return self.sums.fit(basis)
+
+    def scores(self, basis: Hierarchy, others: Hierarchy) -> Coefficients:
+        self.prepare(basis.joined(others))
+        assert self.sums is not None
+        return self.sums.scores(basis, others)
 
     def _gather(self, basis: Hierarchy) -> Sums:
         raise NotImplementedError
