@@ -58,6 +58,8 @@ def read_series(
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     try:
         table = read_table(pathlib.Path(path).expanduser(), decimal)
+        if len(table.frame) < 2:
+            raise InputError("it has one row of numbers. Write a row for each time.")
         clock, chosen = _choose(table, columns, time)
         values = np.column_stack([_values(table, column, missing) for column in chosen])
         variables = _variables(table, chosen, values)
@@ -123,19 +125,29 @@ def _time_column(table: Table, chosen: list[int] | None) -> int | None:
     for kind in ("date", "clock"):
         if found := [k for k in candidates if table.kind(k) == kind]:
             return found[0]
+    if table.calendar().get("year") in candidates:
+        return table.calendar()["year"]
     ranks = {k: names.time_rank(table.variables[k].name) for k in candidates}
     named = sorted((rank, k) for k, rank in ranks.items() if rank is not None)
     for _, column in named:
-        is_sure = table.variables[column].name.lower() in names.TIME_WORDS[0].split("|")
+        is_sure = names.SURELY_TIME.fullmatch(table.variables[column].name)
         if (is_sure and table.kind(column) != "empty") or _runs_one_way(table, column):
             return column
-    if 0 in candidates and _runs_one_way(table, 0):
-        if len(table.frame) >= CONVINCING_ROWS:
-            return 0
-        steps = np.diff(table.numbers(0, strict=False))
-        if not table.variables[0].name and np.allclose(steps, steps[0], atol=0):
-            return 0
-    return None
+    steps = {k: step for k in candidates if (step := _unnamed_step(table, k))}
+    if steps:
+        # Row numbers serve only where there is no other.
+        return min(steps, key=lambda k: steps[k] == 1)
+    rises = 0 in candidates and len(table.frame) >= CONVINCING_ROWS and _runs_one_way(table, 0)
+    return 0 if rises else None
+
+
+def _unnamed_step(table: Table, column: int) -> float:
+    """Return the step of a column that has no name and is evenly spaced, or else 0."""
+    fewest = CONVINCING_ROWS if column else 3
+    if table.variables[column].name or len(table.frame) < fewest or table.kind(column) != "number":
+        return 0.0
+    steps = np.diff(table.numbers(column, strict=False))
+    return float(steps[0]) if np.allclose(steps, steps[0], rtol=1e-3, atol=0) else 0.0
 
 
 def _runs_one_way(table: Table, column: int) -> bool:
@@ -152,11 +164,13 @@ def _value_columns(table: Table, clock: int | None) -> list[int]:
     """List the columns of numbers, less the time and any index or counter beside it."""
 
     def is_counter(column: int) -> bool:
-        is_named_so = names.time_rank(table.variables[column].name) is not None
-        return clock is not None and is_named_so and _runs_one_way(table, column)
+        if column in table.calendar().values() or (column == 0 and _unnamed_step(table, 0) == 1):
+            return True
+        named_so = names.time_rank(table.variables[column].name) is not None
+        return named_so and _runs_one_way(table, column)
 
     numeric = [k for k in range(len(table.variables)) if k != clock and table.kind(k) == "number"]
-    return [column for column in numeric if not is_counter(column)]
+    return [column for column in numeric if clock is None or not is_counter(column)]
 
 
 def _values(table: Table, column: int, missing: float | None) -> FloatArray:

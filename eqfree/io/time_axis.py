@@ -8,7 +8,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import InputError
 from eqfree.core.variables import Variable
 from eqfree.io.tables import names
-from eqfree.io.tables.dates import compact_dates, read_dates
+from eqfree.io.tables.dates import calendar_dates, compact_dates, read_dates
 from eqfree.io.tables.table import Table
 
 SECONDS_A_DAY = 86_400
@@ -17,6 +17,8 @@ DAYS_A_MONTH = 365.25 / 12
 JITTER = 0.01
 # At least this share of the steps must be the shortest one, or there is no grid to speak of.
 SINGLE_STEPS = 0.25
+# So many equal gaps in a row are a slower rate of sampling, and not missing rows.
+EQUAL_GAPS = 20
 # Gaps may lengthen a series by this factor, or to this many rows.
 MOST_STRETCH, ALWAYS_ROWS = 20, 10**6
 
@@ -76,8 +78,10 @@ def _read(
         spans = pd.to_timedelta(text, errors="coerce")
         if (unread := (spans.isna() & (text != "")).to_numpy()).any():
             raise table.fault(int(unread.argmax()), column, "is not hours:minutes:seconds.")
-        return None, spans.dt.total_seconds().to_numpy()
-    if kind == "date":
+        return None, spans.dt.total_seconds().to_numpy(np.float64)
+    if column == table.calendar().get("year"):
+        dates = calendar_dates(table)
+    elif kind == "date":
         dates = read_dates(table, column, dayfirst)
     else:
         times = table.numbers(column)
@@ -107,7 +111,7 @@ def _require_increasing(
         advice = "Delete the repeated rows, or print the times with more digits."
         cause = f"repeats the time on {table.place(rows[at])}."
     else:
-        advice = "Sort the rows, or put each run in a file of its own."
+        advice = "Sort the rows, put each run in a file of its own, or give time=False."
         cause = f"comes before the time on {table.place(rows[at])}: time goes backwards."
     raise table.fault(rows[at + 1], column, f"{cause} {advice}")
 
@@ -116,19 +120,23 @@ def _grid(times: FloatArray, table: Table, column: int, rows: IntArray) -> tuple
     """Return each increasing time's place on the grid, and the grid's step."""
     steps, elapsed = np.diff(times), times - times[0]
     typical = np.quantile(steps, SINGLE_STEPS, method="lower")
-    step = steps[np.abs(steps / typical - 1) < 0.45].mean()
-    counts = np.rint(steps / step)
+    single = np.abs(steps / typical - 1) < 0.45
+    counts = np.rint(steps / steps[single].mean())
     if counts.sum() > max(MOST_STRETCH * times.size, ALWAYS_ROWS):
         at = int(counts.argmax())
         cause = f"follows a gap of {counts[at]:.3g} steps. Correct it, or split the file there."
         raise table.fault(rows[at + 1], column, cause)
+    _require_one_rate(counts, table, column, rows)
     places = np.append(0, np.cumsum(counts))
     centred = places - places.mean()
     dt = centred @ elapsed / (centred @ centred)
     misses = elapsed - dt * centred
     miss = np.ptp(misses) / 2
-    allowed = max(JITTER * dt, _rounding(times, dt))
-    if miss > allowed or not counts.all():
+    rounding = _rounding(times, dt)
+    allowed = max(JITTER * dt, rounding)
+    # Rounded times have steps of two neighbouring lengths only.
+    rounded = miss <= rounding and np.ptp(steps[single]) <= 2 * rounding
+    if not (counts.all() and (miss <= JITTER * dt or rounded)):
         # The first step that is off, or else the place where small errors have added up most.
         off = np.abs(steps - np.maximum(np.rint(steps / typical), 1) * typical) > allowed
         at = int(off.argmax() if off.any() else np.abs(misses - misses[0])[1:].argmax())
@@ -140,6 +148,18 @@ def _grid(times: FloatArray, table: Table, column: int, rows: IntArray) -> tuple
     slack = (miss + 4 * np.spacing(np.abs(times).max())) / places[-1]
     short = (float(f"{dt:.{digits}g}") for digits in range(1, 18))
     return places.astype(np.int64), next(value for value in short if abs(value - dt) <= slack)
+
+
+def _require_one_rate(counts: FloatArray, table: Table, column: int, rows: IntArray) -> None:
+    firsts = np.flatnonzero(np.diff(counts, prepend=-1))
+    slower = (np.diff(firsts, append=counts.size) >= EQUAL_GAPS) & (counts[firsts] > 1)
+    if slower.any():
+        at = firsts[slower.argmax()]
+        cause = (
+            f"is unevenly spaced: from here the step is {counts[at]:g} times as long as elsewhere. "
+            "Split the file where its step changes, or keep only the rows on the longer step."
+        )
+        raise table.fault(rows[at + 1], column, cause)
 
 
 def _rounding(times: FloatArray, dt: float) -> float:

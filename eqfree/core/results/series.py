@@ -46,7 +46,9 @@ class Series:
         """Return a column for each variable, indexed by time."""
         import pandas as pd
 
-        index = None if self.time is None else pd.Index(self.times, name=self.time.label)
+        index = (
+            None if self.time is None else pd.Index(np.asarray(self.times), name=self.time.label)
+        )
         return pd.DataFrame(self.values, index, [variable.label for variable in self.variables])
 
     def __str__(self) -> str:

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from eqfree.core.errors import InputError
 
 MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "-", "--", "?")
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?"
 _DAY = (
     r"\d{4}[-/]\d\d?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?/\d{4}"
-    rf"|(?:[a-z]+, )?(?:\d+[-/. ]*)?{_MONTH}[-/. ]*(?:\d\d?,? )?\d+"
+    rf"|(?:[a-z]+, )?(?:\d+[-/. ]*)?{MONTH}[-/. ]*(?:\d\d?,? )?\d+"
 )
 CLOCK = re.compile(_TIME_OF_DAY, re.IGNORECASE)
 DATE = re.compile(rf"(?:{_DAY})(?:[t ]+{_TIME_OF_DAY})?", re.IGNORECASE)

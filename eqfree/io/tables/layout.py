@@ -14,7 +14,7 @@ from eqfree.io.tables import cells, names
 
 SPACES = " "
 SEPARATORS = (";", "\t", "|", ",")
-MOST_COLUMNS = 10_000
+MOST_COLUMNS = 2_000
 # The last of the lines at hand are taken as typical of the data.
 TYPICAL_LINES = 25
 
@@ -128,16 +128,24 @@ def _first_row(rows: list[list[str]]) -> int:
     clean = (k for k, row in enumerate(rows) if valued[k] and not is_words(row))
     first = next(clean, valued.index(True))
     # Rows that are spoilt or missing are data too, to be refused or kept as gaps.
-    while first and any(rows[first - 1]) and (valued[first - 1] or not is_words(rows[first - 1])):
+    while first and (valued[first - 1] or not is_words(rows[first - 1])):
         first -= 1
-    return first + (first + 1 < len(rows) and _is_numbered_header(rows[first]))
+    return first + (first + 1 < len(rows) and _is_numbered_header(*rows[first:]))
 
 
-def _is_numbered_header(row: list[str]) -> bool:
-    """Recognise headers such as ``time,1,2`` and pandas' ``,0,1``."""
-    counts = [[str(k) for k in range(low, low + len(row) - 1)] for low in (0, 1)]
-    named = not row[0] or names.time_rank(row[0]) is not None
-    return len(row) > 1 and named and row[1:] in counts
+def _is_numbered_header(row: list[str], *below: list[str]) -> bool:
+    """Recognise headers such as ``time,1,2``, and the ``,0,1`` and ``0,1`` of pandas."""
+    counts = [str(k) for k in range(len(row))]
+    if len(row) > 1 and (not row[0] or names.time_rank(row[0]) is not None):
+        return row[1:] in (counts[1:], counts[:-1])
+    # Data can begin with 0,1 too, but then hold other whole numbers, or times that rise.
+    firsts = [cells.as_number(other[0], ".") or 0.0 for other in below]
+    whole = any(cell.lstrip("-").isdigit() for other in below for cell in other)
+    if row != counts or whole or firsts == sorted(firsts):
+        return False
+    # A lone 0 is also where many paths begin. pandas prints 17 digits, and a path does not jump.
+    stride = max(abs(late - early) for early, late in itertools.pairwise(firsts))
+    return len(row) > 1 or len(below[0][0]) > 15 or abs(firsts[0]) > 2 * stride
 
 
 def _header(

@@ -16,6 +16,8 @@ TIME_WORDS = (
     r"step|timestep|frame|sample|tick|iteration|index|row|unnamed",
 )
 COUNTER = 2
+# These are the time however they run. A capital T is as often a temperature.
+SURELY_TIME = re.compile(rf"t|(?i:{TIME_WORDS[0]}|frame|timestep)")
 AGE = re.compile(r"(?<![a-z])(?:bp|b2k|ago|before.present)(?![a-z])|^age.*\b[km]a\b", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"(.+?)(?:\s+\((.+)\)|\s*\[(.+)\])")
 _UNIT = re.compile(r"\(.*\)|\[.*\]|.*[/%°µμ^].*|[munpfkc]?[smgKV]|sec|min|h|d|deg\w*|rad|-|")

@@ -8,6 +8,7 @@ import itertools
 import lzma
 import pathlib
 import re
+import warnings
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -24,9 +25,10 @@ from eqfree.io.tables.layout import MOST_COLUMNS, SPACES, Layout, find_layout
 
 MOST_BYTES = 2**31
 HEAD_LINES = 300
+CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # A spreadsheet's errors begin as comments do, and dropping them would shift the rows.
-_COMMENT = r"[ \t]*(?!#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))(?:[#@%]|```)[^\n]*"
+_COMMENT = r"[ \t]*(?!#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))(?:[#@%&]|```)[^\n]*"
 _SUMMARY = re.compile(rb"\W*(?:grand )?(?:total|sum|mean|average)s?\b", re.IGNORECASE)
 
 
@@ -39,6 +41,12 @@ class Table:
     has_header: bool
     decimal: str | None
     place: Callable[[int], str]
+
+    def calendar(self) -> dict[str, int]:
+        """Find dates that are spread over columns, as the positions of year, month and so on."""
+        named = {variable.name.lower(): k for k, variable in enumerate(self.variables)}
+        parts = list(itertools.takewhile(named.__contains__, CALENDAR))
+        return {part: named[part] for part in parts} if len(parts) > 1 else {}
 
     def text(self, column: int) -> "pd.Series[str]":
         return self.frame[column].astype(object).fillna("").astype(str).map(cells.tidy)
@@ -129,7 +137,7 @@ def _text_table(content: bytes, decimal: str | None) -> Table:
     offset = sum(map(len, itertools.islice(io.BytesIO(content), skipped)))
     body = content[offset:]
     del content
-    if any(mark in body for mark in (b"#", b"@", b"%", b"```")):
+    if any(mark in body for mark in (b"#", b"@", b"%", b"&", b"```")):
         body = re.sub(b"\n" + _COMMENT.encode(), b"\n ", body)
     # Rows of bare separators below the data are not gaps.
     end = body.find(b"\n", len(body.rstrip(b" \t\n" + layout.separator.encode())))
@@ -141,7 +149,8 @@ def _text_table(content: bytes, decimal: str | None) -> Table:
         numbers = (number for number, line in lines if line.strip(blank))
         return f"line {next(itertools.islice(numbers, row, None))}"
 
-    frame = _parse(body, layout)
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        frame = _parse(body, layout)
     if _SUMMARY.match(body, body.rfind(b"\n") + 1):
         raise InputError(f"{place(len(frame) - 1)} sums up the rows above it. Delete it.")
     if layout.width == 1 and (gap := body.find(b"\n\n")) >= 0:
@@ -188,12 +197,11 @@ def _parse(body: bytes, layout: Layout) -> pd.DataFrame:
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[*missing, "NaN"] if spaced else [*missing, "NaN", ""],
-            float_precision="round_trip",
             low_memory=False,
             encoding_errors="replace",
         )
-    except pd.errors.ParserError as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         shift = layout.first_line - 1
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + shift), cause)
-        raise InputError(f"its rows do not line up. {cause}.") from None
+        raise InputError(f"its rows do not line up. {cause}") from None
