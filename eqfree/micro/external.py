@@ -87,9 +87,11 @@ class ExternalModel(MicroModel):
             raise
         except Exception as error:
             raise BurstFault(f"its output is missing or unreadable. {describe(error)}") from error
-        if not isinstance(output, tuple | list) or len(output) != 2:
-            raise InputError(f"{type(self).__name__}.read must return a pair: (times, values).")
-        return output
+        try:
+            written, values = output
+        except (TypeError, ValueError):
+            raise BurstFault("read did not return a pair, (times, values).") from None
+        return written, values
 
     def _as_argv(self, command: Sequence[Any], workdir: pathlib.Path) -> list[str]:
         if not isinstance(command, list | tuple) or not command:

@@ -100,6 +100,7 @@ class Survey:
     """A walk over all that some objects depend on.
 
     A ``deep`` one follows the ``import`` statements inside functions, and so runs them.
+    It does not enter ``omit``.
 
     Attributes
     ----------
@@ -111,14 +112,14 @@ class Survey:
         The digest does not hold what is in the files.
     """
 
-    def __init__(self, subject: Any, *others: Any, deep: bool = False) -> None:
+    def __init__(self, subject: Any, *others: Any, deep: bool = False, omit: Any = None) -> None:
         self.own_package = _package_of(subject) if subject is not None else "eqfree"
         self.deep = deep
         self.modules: set[str] = set()
         self.paths: set[str] = set()
         self.texts: set[str] = set()
         # Objects are kept beside their order, so that no id is reused during the walk.
-        self.seen: dict[int, tuple[int, Any]] = {}
+        self.seen: dict[int, tuple[int, Any]] = {id(omit): (0, omit)}
         self.digest = self.walk((subject, *others))
 
     def walk(self, root: Any) -> str:
@@ -284,4 +285,5 @@ def _is_generated(name: str, member: Any) -> bool:
     code = getattr(getattr(member, "__wrapped__", member), "__code__", None)
     if code is None or name in ("__annotate_func__", "__getstate__", "__setstate__"):
         return True
-    return code.co_filename.startswith("<attrs") or code.co_qualname.startswith("__create_fn__")
+    # attrs and dataclasses compile their methods outside any class body.
+    return code.co_qualname == name or code.co_qualname.startswith("__create_fn__")

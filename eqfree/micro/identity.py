@@ -48,14 +48,21 @@ def identified(model: Any) -> Iterator[Identity]:
     What the simulator itself does to its globals meanwhile, such as filling a cache or counting
     calls, is no edit, and leaves the key as it was.
     """
-    survey = Survey(model, deep=True)
-    origin = _ORIGINS.get(survey.digest, survey.digest)
-    key = fingerprint(None, origin, _digests(survey.paths), model.cache_token())
+    code, fields = _surveys(model)
+    origins = [_ORIGINS.get(survey.digest, survey.digest) for survey in (code, fields)]
+    key = fingerprint(None, origins, _digests(code.paths | fields.paths), model.cache_token())
+    named = _digests((code.texts | fields.texts) - _OUTPUTS)
     try:
-        with noting_outputs(Identity(key, _digests(survey.texts - _OUTPUTS))) as identity:
+        with noting_outputs(Identity(key, named)) as identity:
             yield identity
     finally:
-        _ORIGINS[Survey(model, deep=True).digest] = origin
+        _ORIGINS.update(zip((survey.digest for survey in _surveys(model)), origins, strict=True))
+
+
+def _surveys(model: Any) -> tuple[Survey, Survey]:
+    """Walk the class apart from the fields, since models of other parameters share its globals."""
+    cls = type(model)
+    return Survey(cls, deep=True), Survey(model, cls.__qualname__, deep=True, omit=cls)
 
 
 @contextlib.contextmanager

@@ -50,7 +50,7 @@ def call_labels(numbers: IntArray, size: int) -> IntArray:
 
 
 def rows_by_label(labels: IntArray) -> tuple[IntArray, IntArray]:
-    """Return ``order`` and ``edges``; the k-th label has the rows ``order[edges[k]:edges[k+1]]``."""
+    """Return ``order`` and ``edges``; label k has the rows ``order[edges[k]:edges[k+1]]``."""
     order = np.argsort(labels, kind="stable")
     return order, np.append(np.flatnonzero(np.diff(labels[order], prepend=-1)), len(labels))
 

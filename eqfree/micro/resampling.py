@@ -42,6 +42,9 @@ def _rows_at(clock: FloatArray, times: FloatArray, dt: float) -> IntArray:
     slack = CLOCK_DRIFT * dt + rounding * np.abs(times).max()
     if clock.size == times.size and np.abs(clock - times).max() <= slack:
         return np.arange(times.size)
+    steps = np.rint((times - times[0]) / dt).astype(np.int64)
+    if clock.size == steps[-1] + 1 and _is_even(clock, times[0], dt, slack):
+        return steps
     if clock[0] > times[0] + slack:
         raise BurstFault(
             f"its output begins at t = {clock[0]:.10g}. It must begin with the lifted state, at "
@@ -53,7 +56,7 @@ def _rows_at(clock: FloatArray, times: FloatArray, dt: float) -> IntArray:
     )
     if clock[-1] < times[-1] - slack:
         raise short
-    step = _even_step(clock, times, dt, slack)
+    step = _even_step(clock, dt, slack)
     if step is not None:
         origin = times[0] if abs(clock[0] - times[0]) <= slack else clock[0]
         places = (times - origin) / step
@@ -75,7 +78,7 @@ def _rows_at(clock: FloatArray, times: FloatArray, dt: float) -> IntArray:
     return rows
 
 
-def _even_step(clock: FloatArray, times: FloatArray, dt: float, slack: float) -> float | None:
+def _even_step(clock: FloatArray, dt: float, slack: float) -> float | None:
     """Return the spacing of output that is even, up to the rounding of its times."""
     span = clock[-1] - clock[0]
     if not 8 * slack < span < np.inf:
@@ -83,9 +86,13 @@ def _even_step(clock: FloatArray, times: FloatArray, dt: float, slack: float) ->
     mean = span / (clock.size - 1)
     whole = dt * round(mean / dt) if mean > dt else dt / round(dt / mean)
     for step in (whole, mean):
-        if np.abs(clock - clock[0] - step * np.arange(clock.size)).max() <= 2 * slack:
+        if _is_even(clock, clock[0], step, 2 * slack):
             return float(step)
     return None
+
+
+def _is_even(clock: FloatArray, start: float, step: float, slack: float) -> bool:
+    return bool(np.abs(clock - start - step * np.arange(clock.size)).max() <= slack)
 
 
 def _rounding(clock: FloatArray) -> float:

@@ -55,12 +55,17 @@ def write_block(folder: pathlib.Path, block: Block) -> None:
         raise
 
 
-def read_blocks(folder: pathlib.Path) -> Iterator[Block]:
-    """Yield the sound blocks of a batch."""
+def read_blocks(folder: pathlib.Path, *, tidy: bool = False) -> Iterator[Block]:
+    """Yield the sound blocks of a batch. With ``tidy``, delete the damaged ones."""
     for file in sorted(folder.glob("*.npz")):
-        content = file.read_bytes()
+        try:
+            content = file.read_bytes()
+        except FileNotFoundError:  # another run has tidied it away
+            continue
         if _checksum(folder, content) != file.stem:
             logger.warning("The stored block %s is damaged, and is passed over.", file)
+            if tidy:
+                file.unlink(missing_ok=True)
             continue
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             names = attrs.fields_dict(Request).keys() & arrays.keys()

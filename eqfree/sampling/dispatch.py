@@ -9,6 +9,7 @@ import queue
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from typing import TypeAlias
 
 import attrs
 
@@ -17,7 +18,7 @@ from eqfree.core.errors import EqfreeError, SimulationError
 from eqfree.micro.model import MicroModel
 from eqfree.micro.request import Request, describe
 from eqfree.sampling.chunks import Pieces
-from eqfree.sampling.shipping import Outcome, OutOfStep, Parcel, at_home, pack, run_chunk
+from eqfree.sampling.shipping import Outcome, Parcel, at_home, pack, run_chunk
 from eqfree.sampling.workers import Workers
 
 logger = logging.getLogger("eqfree")
@@ -30,6 +31,8 @@ FIRST_TASKS = 64
 # A chunk that was under way at two deaths is run alone, to see whether it is their cause.
 DEATHS_BEFORE_ISOLATION = 2
 MOST_DEATHS = 4
+
+_Promise: TypeAlias = Future[Outcome | None]
 
 
 @attrs.frozen
@@ -57,8 +60,8 @@ class Dispatch:
     _pool: Executor | None = attrs.field(init=False, default=None)
     _parcels: dict[bool, Parcel] = attrs.field(init=False, factory=dict)
     _again: collections.deque[_Task] = attrs.field(init=False, factory=collections.deque)
-    _running: dict[Future[Outcome], _Task] = attrs.field(init=False, factory=dict)
-    _ended: queue.SimpleQueue[Future[Outcome]] = attrs.field(init=False, factory=queue.SimpleQueue)
+    _running: dict[_Promise, _Task] = attrs.field(init=False, factory=dict)
+    _ended: queue.SimpleQueue[_Promise] = attrs.field(init=False, factory=queue.SimpleQueue)
 
     def run(self) -> None:
         self._pieces = Pieces(self.model, self.request)
@@ -122,7 +125,7 @@ class Dispatch:
         self._running[future] = task
         future.add_done_callback(self._ended.put)
 
-    def _collect(self, future: Future[Outcome]) -> None:
+    def _collect(self, future: _Promise) -> None:
         task = self._running.get(future)
         if task is None:
             return
@@ -131,9 +134,6 @@ class Dispatch:
         error = future.exception()
         if error is None:
             self._accept(future)
-        elif isinstance(error, OutOfStep):
-            self.workers.with_source = True
-            self._again.append(self._running.pop(future))
         elif isinstance(error, EqfreeError | KeyboardInterrupt):
             raise error
         elif isinstance(error, BrokenExecutor) and not self.workers.executor:
@@ -142,8 +142,13 @@ class Dispatch:
             cause = f"the executor lost it, with {describe(error)}"
             raise self._failure(task, cause) from error
 
-    def _accept(self, future: Future[Outcome]) -> None:
-        outcome, chunk = future.result(), self._running.pop(future).chunk
+    def _accept(self, future: _Promise) -> None:
+        outcome, task = future.result(), self._running.pop(future)
+        if outcome is None:
+            self.workers.with_source = True
+            self._again.append(task)
+            return
+        chunk = task.chunk
         self.workers.seen.add(outcome.worker)
         self.workers.pace = max(outcome.seconds, 1e-6) / (len(chunk) * self.request.duration)
         self.deliver(self._pieces.rows(chunk), outcome.paths)

@@ -23,17 +23,13 @@ from eqfree.core.errors import InputError
 from eqfree.micro.commands import CALLED_OFF, CalledOff
 from eqfree.micro.fingerprint import Survey
 from eqfree.micro.model import MicroModel
-from eqfree.micro.request import Request, run_checked
+from eqfree.micro.request import Request, describe, run_checked
 
 _CACHED_FUNCTION = type(functools.cache(int))
 _LOCK = threading.Lock()
 # The models of runs that this process leads. Its own threads take them from here, since
 # unpickling a class in the process that defined it would rebind the class's methods.
 _AT_HOME: dict[str, tuple[MicroModel, threading.Event]] = {}
-
-
-class OutOfStep(Exception):
-    """A worker cannot import the user's modules, or its copies differ from the sender's."""
 
 
 @attrs.frozen
@@ -104,21 +100,24 @@ def _with_cache(function: Any, options: dict[str, Any]) -> Any:
 
 # Only the last model is kept, since loading a class again changes its earlier instances.
 @functools.lru_cache(maxsize=1)
-def _unpack(content: bytes, digest: str | None) -> MicroModel:
+def _unpack(content: bytes, digest: str | None) -> MicroModel | None:
     try:
         model = pickle.loads(content)
     except Exception as error:
-        cause = f"A worker cannot load the model: {type(error).__name__}: {error}"
-        raise (OutOfStep if digest else InputError)(cause) from error
-    if digest and Survey(model).digest != digest:
-        raise OutOfStep
-    return model
+        if digest:
+            return None
+        raise InputError(f"A worker cannot load the model: {describe(error)}") from error
+    return model if digest in (None, Survey(model).digest) else None
 
 
 def run_chunk(
     parcel: Parcel, request: Request, deadline: tuple[float, pathlib.Path] | None
-) -> Outcome:
-    """Run bursts on a worker. Past the deadline's seconds, write where it is stuck, and exit."""
+) -> Outcome | None:
+    """Run bursts on a worker. Past the deadline's seconds, write where it is stuck, and exit.
+
+    Return None if this worker cannot import the user's modules, or its copies of them differ.
+    """
+    model: MicroModel | None
     if parcel.ticket in _AT_HOME:
         model, ended = _AT_HOME[parcel.ticket]
     elif parcel.content:
@@ -126,6 +125,8 @@ def run_chunk(
             model, ended = _unpack(parcel.content, parcel.digest), threading.Event()
     else:
         raise CalledOff
+    if model is None:
+        return None
     with contextlib.ExitStack() as stack:
         stack.callback(CALLED_OFF.reset, CALLED_OFF.set(ended))
         runner = model.runner(request)

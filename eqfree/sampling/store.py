@@ -85,7 +85,7 @@ class Store:
         found = np.zeros(len(paths), dtype=bool)
         with self._reporting():
             for folder in batches:
-                for block in read_blocks(folder):
+                for block in read_blocks(folder, tidy=True):
                     paths[block.rows], found[block.rows] = block.paths, True
         return found
 
