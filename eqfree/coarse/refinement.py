@@ -72,6 +72,7 @@ class Refiner:
     sites: FloatArray
     foresight: int = 3
     negligible: FloatArray | float = 0.0
+    most_terms: int = MOST_TERMS
     _supported: dict[Level, list[tuple[int, ...]]] = attrs.field(factory=dict, init=False)
 
     def basis(self, levels: Iterable[Level]) -> Hierarchy:
@@ -92,7 +93,7 @@ class Refiner:
             if (
                 is_last
                 and self._terms(level)
-                and self.chance(fitter, chosen - {level}, {level}) > FALSE_ALARM
+                and not self.matters(fitter, chosen - {level}, {level}, FALSE_ALARM)
             ):
                 chosen.remove(level)
         return chosen
@@ -134,9 +135,14 @@ class Refiner:
         """Say whether the levels ``trial`` are significant at ``chance``, and not negligible."""
         if self.chance(fitter, chosen, trial) > chance:
             return False
-        return bool(
-            (np.abs(self._change(fitter, chosen, trial)(self.sites)) > self.negligible).any()
-        )
+        try:
+            return not self._is_negligible(self._change(fitter, chosen, trial))
+        except InputError:
+            return False
+
+    def _is_negligible(self, change: Expansion) -> bool:
+        share = 1.0 if change.basis.has_splines else PLAIN_SHARE
+        return bool((np.abs(change(self.sites)) <= share * self.negligible).all())
 
     def _repays(self, fitter: Fitter, chosen: set[Level], trial: set[Level]) -> bool:
         """Say whether ``trial`` moves the fit, over the data, by more than the noise it brings."""
@@ -145,8 +151,7 @@ class Refiner:
         except InputError:
             return False
         values, errors = change.with_error(self.sites)
-        share = 1.0 if change.basis.has_splines else PLAIN_SHARE
-        if (np.abs(values) <= share * self.negligible).all():
+        if self._is_negligible(change):
             return False
         gains = values**2 - LEAST_GAIN * errors**2
         # Where data are scarce, the band shows the noise, which must not blunt the fit elsewhere.
@@ -171,14 +176,14 @@ class Refiner:
                 and self._repays(fitter, chosen, trial)
             ]
             sizes = itertools.accumulate(self._size(trial) for *_, trial in sorted(found))
-            room = MOST_TERMS - self._size(chosen)
+            room = self.most_terms - self._size(chosen)
             if found:
                 pairs = zip(sorted(found), sizes, strict=True)
                 return [trial for (*_, trial), size in pairs if size <= room]
         return []
 
     def _trials(self, chosen: set[Level]) -> list[set[Level]]:
-        """List the sets of levels that could be added, by size, as many as MOST_TERMS allows."""
+        """List the sets of levels that could be added, by size, as many as there is room for."""
         dimension = self.frame.low.size
         reached = np.max(list(chosen), axis=0).tolist()
         tops = {above for level in chosen for above in _above(level)}
@@ -192,7 +197,7 @@ class Refiner:
         options.sort(key=lambda trial: (not _is_pure(trial), self._size(trial)))
         trials, taken = [], set(chosen)
         for trial in options:
-            if self._size(taken | trial) <= MOST_TERMS:
+            if self._size(taken | trial) <= self.most_terms:
                 taken |= trial
                 trials.append(trial)
         return sorted(trials, key=self._size)

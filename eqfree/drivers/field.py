@@ -24,7 +24,7 @@ from eqfree.drivers.field_box import Domain
 from eqfree.drivers.field_design import Targets
 from eqfree.drivers.field_roots import take_census
 from eqfree.drivers.field_survey import BoxSurvey
-from eqfree.drivers.field_timing import choose_timing
+from eqfree.drivers.field_timing import choose_timing, too_close
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel
@@ -206,6 +206,12 @@ def _require_room(survey: BoxSurvey, missing: float, most: int) -> None:
         done + missing <= slack * most or done <= 4 * FIRST_BATCH[survey.domain.dimension]
     ):
         return
+    if survey.blur > 2 and not survey.timing.fixed:
+        raise too_close(
+            f"Bursts must last {survey.timing.clock.length:.3g} to outlast the fast variables, and "
+            "are then too long to resolve the drift to this tol.",
+            0.0,
+        )
     time = missing * survey.timing.clock.length
     kind = BudgetExceeded if time > survey.domain.sampler.remaining else ConvergenceError
     raise kind(

@@ -9,8 +9,9 @@ from eqfree.coarse.refinement import FALSE_ALARM, Refiner, total_degree
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
-from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.errors import InputError
 from eqfree.core.estimate import NORMAL_QUANTILE
+from eqfree.drivers.clock import Clock
 from eqfree.estimators.displacement import measure_displacement, slope_of_each
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.path_regression import path_integrals
@@ -28,6 +29,8 @@ NEXT_HALVING = 0.125
 BOUND_SHARE = 0.38
 # Before this many halvings, a small change says nothing of the next.
 FINE_HALVINGS = 4
+# Rough residuals under this share of the drift's half-width are rounding.
+TINY_SHARE = 1e-4
 
 
 @attrs.define
@@ -102,78 +105,79 @@ def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> 
 
 
 @attrs.frozen(eq=False)
-class NoiseLevel:
-    """How the slope of the mean-square displacement, at ``lag`` rows, is to be read.
+class Lag:
+    """The rows at which to read the slope of the mean-square displacement.
 
     Attributes
     ----------
     memory
         The rows over which the noise has memory.
-    factor, error : (d,) arrays
-        What each variable's diffusion is multiplied by, and the relative error of that.
-    is_bound : (d,) array
-        Where the reading may be all misfit, and so only bounds the diffusion.
-    """
-
-    lag: int
-    memory: int
-    factor: FloatArray
-    error: FloatArray
-    is_bound: BoolArray
-
-
-def measure_noise(
-    estimator: Estimator, residuals: Bursts, recorded: Bursts, same: Bursts, silent: BoolArray
-) -> NoiseLevel:
-    """Choose the lag, and take the diffusion's level from the estimator.
-
-    Parameters
-    ----------
-    residuals
-        Healed, compensated, and scaled to one size of noise over the box.
-    recorded, same
-        Some of them at the estimator's own recording step, and those again at the usual one.
+    error : (d,) array
+        The relative bias that may be left.
     silent : (d,) array
-        The variables with too little noise to tell from the drift's misfit. They need no plateau.
+        The variables whose residuals are the drift's misfit, so that the reading is only a bound.
     """
-    try:
-        return _measure_noise(estimator, residuals, recorded, same)
-    except ScaleError:
-        if not silent.any():
-            raise
-    level = NoiseLevel(1, 0, np.ones(silent.size), np.ones(silent.size), silent)
+
+    rows: int
+    memory: int
+    error: FloatArray
+    silent: BoolArray
+
+
+def choose_lag(residuals: Bursts, width: FloatArray, is_noiseless: bool) -> Lag:
+    """Find the plateau of healed, compensated bursts, given the (d,) half-width of the drift."""
+    steps = np.diff(residuals.paths, axis=1)
+    whole, parts = np.mean(steps.sum(axis=1) ** 2, axis=0), np.mean((steps**2).sum(axis=1), axis=0)
+    is_smooth = whole >= parts * steps.shape[1] / 3
+    silent = np.sqrt(whole) <= width * residuals.duration * np.where(is_smooth, 1.0, TINY_SHARE)
+    silent |= is_noiseless
+    error = np.ones(silent.size)
     if silent.all():
-        return level
-    parts = [part.with_paths(part.paths[..., ~silent]) for part in (residuals, recorded, same)]
-    heard = _measure_noise(estimator, *parts)
-    level.factor[~silent], level.error[~silent] = heard.factor, heard.error
-    return attrs.evolve(level, lag=heard.lag, memory=heard.memory)
-
-
-def _measure_noise(
-    estimator: Estimator, residuals: Bursts, recorded: Bursts, same: Bursts
-) -> NoiseLevel:
-    estimate = checked_diffusion(estimator, recorded)
-    measured = measure_displacement(residuals)
+        return Lag(1, 0, error, silent)
+    heard = residuals.with_paths(residuals.paths[..., ~silent])
+    # This refuses noise that has long memory, or no plateau within reach.
+    LeastSquares().diffusion(heard)
+    measured = measure_displacement(heard)
     index = measured.chosen()
-    lag = int(measured.lags[-1 if index is None else index])
-    slope, shorter = measured.slopes[np.searchsorted(measured.lags, [lag, lag / 2])]
-    if replaces(estimator, "diffusion"):
-        # On the same bursts, the ratio of two readings does not depend on the diffusion's shape.
-        own, value = (
-            np.diag(slope_of_each(same.paths, lag, same.step).mean(axis=0)),
-            np.diag(estimate.value),
-        )
-        factor = np.divide(value, own, out=np.ones_like(own), where=own > 0)
-        reach = np.maximum(estimate.high - estimate.value, estimate.value - estimate.low)
-        error = np.diag(reach) / NORMAL_QUANTILE
-    else:
-        value, factor = slope, np.ones(slope.size)
-        error = np.abs(slope - shorter) * (1.0 if index is None else LEFTOVER_SHARE)
-    return NoiseLevel(
-        lag,
-        measured.memory(),
-        factor,
-        error / np.where(value > 0, value, np.inf),
-        np.zeros(slope.size, bool),
+    rows = int(measured.lags[-1 if index is None else index])
+    slope, shorter = measured.slopes[np.searchsorted(measured.lags, [rows, rows / 2])]
+    share = 1.0 if index is None else LEFTOVER_SHARE
+    error[~silent] = share * np.abs(slope - shorter) / np.where(slope > 0, slope, np.inf)
+    return Lag(rows, measured.memory(), error, silent)
+
+
+def estimators_level(
+    estimator: Estimator, recorded: Bursts, stride: int, lag: int
+) -> tuple[FloatArray, FloatArray]:
+    """Return the (d,) factor from the slope's diffusion to an estimator's, and its relative error.
+
+    Both read the same compensated bursts, so the factor does not depend on the diffusion's shape.
+    """
+    estimate = checked_diffusion(estimator, recorded)
+    own = np.diag(
+        slope_of_each(recorded.paths[:, ::stride], lag, recorded.step * stride).mean(axis=0)
     )
+    value = np.diag(estimate.value)
+    reach = np.diag(np.maximum(estimate.high - estimate.value, estimate.value - estimate.low))
+    factor = np.divide(value, own, out=np.ones_like(own), where=own > 0)
+    return factor, reach / NORMAL_QUANTILE / np.where(value > 0, value, np.inf)
+
+
+def step_errors(drift: Expansion, sites: FloatArray, clock: Clock) -> tuple[FloatArray, FloatArray]:
+    """Return, at (n, d) sites, what the model's step and the recording step do to the drift.
+
+    A model that steps by dt has the mean step over dt for its drift, or that of the flow through
+    its steps: the two differ by the first. The second is the trapezoid rule's error.
+    """
+    jacobian = drift.jacobian(sites)
+    turning = jacobian @ drift(sites)[..., None]
+    bending = (jacobian @ turning)[..., 0]
+    return turning[..., 0] * clock.dt / 2, bending * (clock.step**2 - clock.dt**2) / 12
+
+
+def diffusion_step_error(jacobian: FloatArray, diffusion: FloatArray, clock: Clock) -> FloatArray:
+    """Return the same for the diffusion, from (n, d, d) arrays, as one typical (d, d) size."""
+    carried = jacobian @ diffusion
+    stepped = (carried + carried.swapaxes(1, 2)) * clock.dt / 2
+    recorded = carried @ jacobian.swapaxes(1, 2) * clock.step**2 / 12
+    return np.sqrt(np.mean(stepped**2 + recorded**2, axis=0))

@@ -26,6 +26,7 @@ NEAR = 1.6
 MOST_CUT = 2.0
 # Cells of the lattice that may hold a root are halved this often.
 HALVINGS = 4
+EDGE_SLACK = 0.01
 MOST_CELLS = 4000
 MOST_DOUBTS = 200
 
@@ -46,9 +47,13 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
     """
     region, basis = field.region, field.drift_fit.basis
     aim = region.width if tol is None else tol
+    slack = EDGE_SLACK * region.width if tol is None else tol
     cells, scores = _possible_zeros(field, domain)
     roots, widths, slopes, loose = [], [], [], []
     for x in find_zeros(field.drift_fit, region, MARGIN):
+        # A zero just outside may be one on the edge. Further out, it is the basis's invention.
+        if (np.abs(x - np.clip(x, region.low, region.high)) > slack).any():
+            continue
         root = field.root_at(x)
         unexplained = ~_explains(field, root, cells, np.zeros_like(aim) if tol is None else tol)
         cells, scores = cells[unexplained], scores[unexplained]

@@ -3,11 +3,11 @@
 import attrs
 import numpy as np
 
-from eqfree.coarse.expansion import Expansion
+from eqfree.coarse.expansion import Expansion, symmetric_from_upper
 from eqfree.coarse.field import CoarseField
 from eqfree.coarse.hierarchy import Hierarchy, Level
-from eqfree.coarse.refinement import Refiner
-from eqfree.core.arrays import FloatArray
+from eqfree.coarse.refinement import MOST_TERMS, Refiner
+from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.cost import Cost
 from eqfree.core.errors import ScaleError
@@ -17,11 +17,14 @@ from eqfree.drivers.field_box import Domain
 from eqfree.drivers.field_design import Targets, best_shares
 from eqfree.drivers.field_fit import (
     BurstFitter,
-    NoiseLevel,
+    Lag,
+    choose_lag,
+    diffusion_step_error,
     estimators_drift,
+    estimators_level,
     fit_banded,
-    measure_noise,
     replaces,
+    step_errors,
 )
 from eqfree.drivers.field_timing import Timing, needed_healing
 from eqfree.estimators.displacement import slope_of_each
@@ -35,8 +38,18 @@ QUANTILE = 2.05
 FORESIGHT = {1: 5, 2: 4, 3: 3}
 # As shares of the wanted half-width: splines that are left to the band, and bias that healing may leave.
 NEGLIGIBLE, HEALING_BIAS = 0.25, 0.1
-HEALING_BURSTS = 10_000
+HEALING_BURSTS, EARLY_HEALING_BIAS = 10_000, 0.4
+# Of a known gap, the share that as a standard error keeps it within the interval. The gap that the
+# model's step makes may take STEP_ROOM of the wanted half-width.
+STEP_SHARE, STEP_ROOM, STEP_SITES = 0.6, 0.3, 512
+# The misfit beyond the band's own terms, over that within them.
+FURTHER_MISFIT = 0.2
+# The least error of a drift that has no noise, as a share of the aim.
+SILENT_SHARE = 0.05
 ROUNDING = 1e-9
+# With no aim yet, terms count from this share of the typical speed.
+FINEST_SHARE = 1e-4
+BURSTS_PER_TERM = 8
 # Healing and diffusion are measured on at most this many bursts, evenly picked.
 MOST_EXAMINED = 400_000
 # Finely recorded bursts, for an estimator that asks for them, are kept up to this many numbers.
@@ -52,7 +65,10 @@ TIMID = 0.45
 
 @attrs.define
 class BoxSurvey:
-    """All bursts of the present length. ``aim`` (d,) is the wanted half-width of the drift."""
+    """All bursts of the present length. ``aim`` (d,) is the wanted half-width of the drift.
+
+    ``blur`` is over 1 where the bursts are too long for the drift's finest features.
+    """
 
     domain: Domain
     estimator: Estimator
@@ -65,6 +81,7 @@ class BoxSurvey:
     drift_levels: set[Level] = attrs.field(factory=set)
     diffusion_levels: set[Level] = attrs.field(factory=set)
     may_retime: bool = True
+    blur: float = 0.0
     _shares: FloatArray | float = 0.0
     _flow: Expansion | None = None
 
@@ -104,50 +121,40 @@ class BoxSurvey:
 
     def fit(self) -> CoarseField | None:
         """Fit the field. If the bursts prove too short or too long, drop them and return None."""
-        bursts, timing = self.bursts, self.timing
+        bursts = self.bursts
         assert bursts is not None
         region = self.domain.region(bursts.starts)
         examined = bursts.select(slice(None, None, len(bursts) // MOST_EXAMINED + 1))
         frame = Hierarchy.constant(region.low, region.high, region.rings)
         speed = np.abs(examined.paths[:, -1] - examined.paths[:, 0]).mean(axis=0) / bursts.duration
-        negligible = np.maximum(NEGLIGIBLE * self.aim, ROUNDING * speed)
-        refiner = Refiner(frame, region.sites, FORESIGHT[bursts.dimension], negligible)
+        negligible = np.where(self.aim > 0, NEGLIGIBLE * self.aim, FINEST_SHARE * speed)
+        room = min(MOST_TERMS, len(bursts) // BURSTS_PER_TERM)
+        refiner = Refiner(frame, region.sites, FORESIGHT[bursts.dimension], negligible, room)
 
         drift, misfit, residuals = self._fit_drift(refiner, bursts, examined)
         errors = drift.with_misfit(misfit).with_error(region.sites)[1]
         width = np.maximum(self.aim, QUANTILE * np.median(errors, axis=0)) + ROUNDING * speed
-        healing, leftover = needed_healing(
-            residuals, region, HEALING_BIAS * width, timing.least_healing
-        )
         rates = np.abs(np.linalg.eigvals(drift.jacobian(self.domain.points))).max(axis=1)
-        rate = float(np.median(rates))
-        # Few bursts overstate what is left, and till there are more the band holds it.
-        if (leftover > (HEALING_BIAS if len(bursts) >= HEALING_BURSTS else 0.4) * width).any():
-            cause = (
-                f"The lift had not healed half way through bursts of length {bursts.duration:.3g}."
-            )
-            self._retime(timing.outlasting(rate, cause))
-            return None
-        if healing != timing.healing:
-            self.timing = attrs.evolve(timing, healing=healing)
-            drift, misfit, residuals = self._fit_drift(refiner, bursts, examined)
         try:
-            level = self._measure_noise(residuals, width)
+            healing, leftover = self._heal(residuals, width)
+            if healing != self.timing.healing:
+                self.timing = attrs.evolve(self.timing, healing=healing)
+                drift, misfit, residuals = self._fit_drift(refiner, bursts, examined)
+            lag = choose_lag(self._healed(residuals), width, self.timing.is_noiseless)
+            if better := self._better_timing(drift, misfit.basis, examined, rates, lag, errors):
+                self._retime(better)
+                return None
+            diffusion = self._fit_diffusion(refiner, examined, residuals, lag)
         except ScaleError as error:
-            self._retime(self.timing.outlasting(rate, str(error)))
+            self._retime(self.timing.outlasting(float(np.quantile(rates, 0.75)), str(error)))
             return None
-        # The pilot's few bursts can take a bend of the drift for memory.
-        memory = level.memory * bursts.step
-        self.timing = attrs.evolve(self.timing, memory=min(timing.memory, max(memory, bursts.step)))
-        if better := self._better_timing(rates, misfit.basis, examined, memory, errors):
-            self._retime(better)
-            return None
-        diffusion = self._fit_diffusion(refiner, examined, residuals, level, width)
-        self.loudness = Loudness.of(diffusion, self.domain.points)
         if replaces(self.estimator, "drift"):
             drift = estimators_drift(self.estimator, self._healed(self.fine or bursts), drift.basis)
-        constant = np.eye(len(drift.basis), 1)
-        drift = drift.with_misfit(misfit).widened(drift.basis, (constant * leftover)[None])
+        # With no noise, the residuals are misfit that the jackknife would average away.
+        healed = self._healed(residuals)
+        unfitted = np.std(healed.paths[:, -1] - healed.paths[:, 0], axis=0) / healed.duration
+        leftover = np.hypot(leftover, lag.silent * np.hypot(unfitted, SILENT_SHARE * self.aim))
+        drift = self._with_biases(drift, misfit, region.sites, leftover)
         # The two fits have independent errors, so their deviations take different rows.
         rows = len(drift.deviations) + len(diffusion.deviations)
         diffusion = diffusion.padded(rows)
@@ -162,6 +169,34 @@ class BoxSurvey:
             cost=self.domain.sampler.cost - self.began,
             provenance=bursts.provenance,
         )
+
+    def _heal(self, residuals: Bursts, width: FloatArray) -> tuple[int, FloatArray]:
+        least = self.timing.least_healing
+        healing, leftover = needed_healing(residuals, self.domain.box, HEALING_BIAS * width, least)
+        # Few bursts overstate what is left, and till there are more the band holds it.
+        share = HEALING_BIAS if len(residuals) >= HEALING_BURSTS else EARLY_HEALING_BIAS
+        if (leftover > share * width).any():
+            raise ScaleError(
+                f"The lift had not healed half way through bursts of length {residuals.duration:.3g}."
+            )
+        return healing, leftover
+
+    def _with_biases(
+        self, drift: Expansion, misfit: Expansion, sites: FloatArray, leftover: FloatArray
+    ) -> Expansion:
+        """Add the errors of the basis, of healing and of the time steps."""
+        stepped, recorded = step_errors(drift, sites, self.timing.clock)
+        # Either drift is the model's, so their gap widens the band only as far as the aim has room.
+        size = np.abs(stepped).max(axis=0) + np.finfo(float).tiny
+        stepped *= np.where(self.aim > 0, np.minimum(STEP_ROOM * self.aim, size) / size, 1.0)
+        terms = np.linalg.pinv(misfit.basis(sites), rcond=1e-6)
+        # The misfit has zeros, where the terms after it are all of the error.
+        further = FURTHER_MISFIT * np.sqrt(
+            np.mean((misfit(sites) * _is_plain(misfit, sites)) ** 2, axis=0)
+        )
+        constant = np.eye(len(misfit.basis), 1) * np.hypot(leftover, further)
+        biases = np.array([constant, STEP_SHARE * terms @ stepped, terms @ recorded])
+        return drift.with_misfit(misfit).widened(misfit.basis, biases)
 
     def _retime(self, timing: Timing) -> None:
         self.timing, self.bursts, self.fine, self._shares = timing, None, None, 0.0
@@ -199,8 +234,7 @@ class BoxSurvey:
             refiner, fitter, 1, self.drift_levels, self.aim
         )
         # Where the next terms are plain, leaving them in would pass for noise or for a transient.
-        change, error = misfit.with_error(refiner.sites)
-        is_plain = np.mean(change**2, axis=0) > np.mean(error**2, axis=0)
+        is_plain = _is_plain(misfit, refiner.sites)
         whole = drift.on(misfit.basis)
         self._flow = attrs.evolve(whole, values=whole.values + misfit.values * is_plain).active()
         return drift, misfit, self._residuals(examined)
@@ -209,53 +243,64 @@ class BoxSurvey:
         assert self._flow is not None
         return compensate(bursts, self._flow.basis, self._flow.values)
 
-    def _measure_noise(self, residuals: Bursts, width: FloatArray) -> NoiseLevel:
-        residuals = self._healed(residuals)
-        even = recorded = same = self._evened(residuals)
-        if self.fine and replaces(self.estimator, "diffusion"):
-            recorded = self._evened(self._residuals(self._healed(self.fine)))
-            same = recorded.window(0, stride=(self.fine.times.size - 1) // self.timing.clock.rows)
-        velocities = (residuals.paths[:, -1] - residuals.paths[:, 0]) / residuals.duration
-        silent = np.sqrt(np.mean(velocities**2, axis=0)) <= width
-        return measure_noise(self.estimator, even, recorded, same, silent)
-
     def _fit_diffusion(
-        self,
-        refiner: Refiner,
-        bursts: Bursts,
-        residuals: Bursts,
-        level: NoiseLevel,
-        width: FloatArray,
+        self, refiner: Refiner, bursts: Bursts, residuals: Bursts, lag: Lag
     ) -> Expansion:
         """Regress each burst's slope on the basis, averaged along its path."""
-        residuals = self._healed(residuals)
-        rows, columns = np.triu_indices(bursts.dimension)
-        slopes = slope_of_each(residuals.paths, level.lag, residuals.step)[:, rows, columns]
+        residuals, dimension = self._healed(residuals), bursts.dimension
+        rows, columns = np.triu_indices(dimension)
+        slopes = slope_of_each(residuals.paths, lag.rows, residuals.step)[:, rows, columns]
         fitter = self._fitter(bursts, slopes * residuals.duration, 2)
         # A silent variable's residuals are the drift's misfit, whose shape is not worth a basis.
-        floor = np.where(level.is_bound, 10 * width * np.sqrt(residuals.duration), 0.0)
-        refiner = attrs.evolve(refiner, foresight=3, negligible=floor[rows] * floor[columns])
+        floor = np.where(lag.silent, np.inf, 0.0)
+        refiner = attrs.evolve(refiner, foresight=3, negligible=floor[rows] + floor[columns])
         self.diffusion_levels, fit, misfit = fit_banded(
             refiner, fitter, 0, self.diffusion_levels, np.zeros(1)
         )
-        bias = fit.values * (level.error[rows] + level.error[columns]) / 2
-        fit = fit.with_misfit(misfit).widened(fit.basis, bias[None])
-        return fit.mapped(np.diag(np.sqrt(level.factor[rows] * level.factor[columns])))
+        sites = refiner.sites[:: len(refiner.sites) // STEP_SITES + 1]
+        matrices = (fit(sites) @ symmetric_from_upper(dimension)).reshape(-1, dimension, dimension)
+        assert self._flow is not None
+        stepped = diffusion_step_error(self._flow.jacobian(sites), matrices, self.timing.clock)
+        whole = fit.with_misfit(misfit)
+        self.loudness = Loudness.of(whole, self.domain.points)
+        factor, error = np.ones(dimension), lag.error
+        if replaces(self.estimator, "diffusion") and not lag.silent.all():
+            recorded = self._healed(self.fine or bursts)
+            stride = round(residuals.step / recorded.step)
+            factor, error = estimators_level(
+                self.estimator, self._even_noise(recorded), stride, lag.rows
+            )
+        biases = [
+            fit.values * (error[rows] + error[columns]) / 2,
+            np.eye(len(fit.basis), 1) * STEP_SHARE * stepped[rows, columns],
+        ]
+        whole = whole.widened(fit.basis, np.array(biases))
+        return whole.mapped(np.diag(np.sqrt(factor[rows] * factor[columns])))
 
-    def _evened(self, residuals: Bursts) -> Bursts:
-        """Scale each burst's noise to the mean size over the box."""
-        paths = residuals.paths - residuals.paths[:, :1]
-        if self.loudness:
-            paths /= np.sqrt(self.loudness.by_variable(residuals.paths[:, 0]))[:, None]
-        return residuals.with_paths(paths)
+    def _even_noise(self, bursts: Bursts) -> Bursts:
+        """Take out the drift, and scale each step's noise to the mean size over the box."""
+        assert self.loudness is not None
+        steps = np.diff(self._residuals(bursts).paths, axis=1)
+        steps /= np.sqrt(
+            self.loudness.by_variable((bursts.paths[:, 1:] + bursts.paths[:, :-1]) / 2)
+        )
+        return bursts.with_paths(np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0), (0, 0))))
 
     def _better_timing(
-        self, rates: FloatArray, basis: Hierarchy, bursts: Bursts, memory: float, errors: FloatArray
+        self,
+        drift: Expansion,
+        basis: Hierarchy,
+        bursts: Bursts,
+        rates: FloatArray,
+        lag: Lag,
+        errors: FloatArray,
     ) -> Timing | None:
         """Shorten bursts that blur the basis's finest cells, and lengthen timid ones."""
-        if not self.may_retime:
-            return None
-        timing, box, points = self.timing, self.domain.box, self.domain.points
+        box, points, memory = self.domain.box, self.domain.points, lag.memory * bursts.step
+        # The pilot's few bursts can take a bend of the drift for memory.
+        timing = self.timing = attrs.evolve(
+            self.timing, memory=min(self.timing.memory, max(memory, bursts.step))
+        )
         middles = bursts.paths[:, (timing.clock.rows + timing.healing) // 2]
         strays = np.sqrt(np.mean((middles - self._midway(bursts.starts)) ** 2, axis=0))
         # A ring has no edge, next to which travel would leave a strip with no data.
@@ -264,12 +309,24 @@ class BoxSurvey:
         cells = box.width / np.maximum(
             np.where(basis.rings, last, last - 2), FEWEST_CELLS[last.size]
         )
-        excess = max(
+        recorded = np.abs(step_errors(drift, bursts.starts[:STEP_SITES], timing.clock)[1]).max(
+            axis=0
+        )
+        self.blur = max(
             np.quantile(rates, 0.95) * bursts.duration / LONGEST_RELAXATION,
             (np.maximum(strays, travel) / cells).max() / WIDEST_STRAY,
+            np.sqrt(recorded / np.where(self.aim > 0, STEP_ROOM * self.aim, np.inf)).max(),
         )
-        if excess > 1:
+        if not self.may_retime:
+            return None
+        if self.blur > 1:
             return timing.shortened(memory)
         # The bursts so far are lost, so this pays only while most are still to come.
         is_early = (errors.max(axis=0) > 2 * self.aim).any()
-        return timing.lengthened() if is_early and excess < TIMID else None
+        return timing.lengthened() if is_early and self.blur < TIMID else None
+
+
+def _is_plain(misfit: Expansion, sites: FloatArray) -> BoolArray:
+    """Say in which outputs a misfit stands out from its own noise."""
+    change, error = misfit.with_error(sites)
+    return np.mean(change**2, axis=0) > np.mean(error**2, axis=0)

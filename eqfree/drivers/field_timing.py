@@ -23,6 +23,7 @@ PILOT_PLACES, PILOT_RADIUS = (0.5, 0.15, 0.85), 0.005
 # A lift's error may change sign over the box, so healing is judged in this many parts of each axis.
 PARTS = {1: 4, 2: 3, 3: 2}
 LEAST_PART = 64
+REPEATS = 16
 
 
 @attrs.frozen
@@ -33,6 +34,8 @@ class Timing:
     ----------
     memory
         The time over which the noise has memory. Healing is never shorter.
+    is_noiseless
+        Whether bursts from one start all end alike.
     fixed
         Whether the user chose the length.
     shortest, longest
@@ -43,6 +46,7 @@ class Timing:
     healing: int
     memory: float
     fixed: bool
+    is_noiseless: bool
     shortest: float = 0.0
     longest: float = math.inf
     doublings: int = 0
@@ -94,7 +98,7 @@ def too_close(cause: str, rate: float) -> ScaleError:
 
 def choose_timing(domain: Domain, burst: float | None) -> Timing:
     """Scan the time scales at a few places, and take the shortest bursts and the longest memory."""
-    clocks, memory, failure = [], 0.0, None
+    clocks, memory, failure, is_noiseless = [], 0.0, None, True
     for share in PILOT_PLACES:
         pilot = new_survey(domain.sampler, domain.nearest(share), LeastSquares(), 0.0, burst)
         try:
@@ -108,6 +112,8 @@ def choose_timing(domain: Domain, burst: float | None) -> Timing:
                 "another path from a later start, so it has no single drift to map."
             )
         clocks.append(pilot.clock)
+        ends = pilot.sampler.sample(pilot.centre, pilot.clock.times(), REPEATS).paths[:, -1]
+        is_noiseless &= bool((ends == ends[0]).all())
         # The scan heals for two rows where it sees no memory at all.
         memory = max(memory, pilot.scales.healing if pilot.healing > 2 else 0.0)
     if failure and not clocks:
@@ -115,7 +121,7 @@ def choose_timing(domain: Domain, burst: float | None) -> Timing:
     clock = min(clocks, key=lambda clock: clock.length)
     while burst is None and clock.length < 2.6 * memory:
         clock = clock.doubled()
-    timing = Timing(clock, 1, memory, burst is not None)
+    timing = Timing(clock, 1, memory, burst is not None, is_noiseless)
     return attrs.evolve(timing, healing=timing.least_healing)
 
 
