@@ -23,6 +23,8 @@ MOST_REACTIONS = 999
 LARGEST_COUNT = 2.0**52
 # A lifted count is whole if it is this near, as after (k / N) * N.
 COUNT_ROUNDING = 1e-6
+# A driver's first bursts last 16 waiting times, and must end before the counts have relaxed.
+WAITS_TO_RELAX = 30
 RANK_ROUNDING = 1e-7
 
 
@@ -75,16 +77,20 @@ class ReactionNetwork(JittedModel):
         return self._overrides("restrict") or bool(min(x) >= 0)
 
     def waiting_time(self, x: ArrayLike, t: float = 0.0) -> float:
-        """Return about the mean time between events near ``x``: a finite time, in any state."""
+        """Return about the mean time between events near ``x``: a finite time, in any state.
+
+        Where a few events change the counts' pace, it is cut to a share of their relaxation time.
+        """
         n, changes = self._trial_counts(x, t), self._changes()
         rates = self._clock_rates(n)
         # One slow event can set off fast ones, and an absorbing state has no pace of its own.
         near = n + (changes[rates > 0] if rates.any() else np.eye(n.size))
         for states in (near, n + np.arange(1, 5)[:, None]):
-            totals = [self._clock_rates(state).sum() for state in states if state.min() >= 0]
-            live = [total for total in (rates.sum(), *totals) if 0 < total < math.inf]
-            if live:
-                return float(1 / np.mean(live))
+            others = [self._clock_rates(state) for state in states if state.min() >= 0]
+            live = np.array([row for row in (rates, *others) if 0 < row.sum() < math.inf])
+            if live.size:
+                relaxation = 0.0 if self._overrides("restrict") else np.abs(live - rates).max()
+                return float(1 / max(live.sum(axis=1).mean(), WAITS_TO_RELAX * relaxation))
         return 1.0
 
     def time_step(self) -> float:

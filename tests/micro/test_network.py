@@ -132,7 +132,7 @@ def test_default_lift_is_whole_unbiased_and_never_negative():
 
 def test_an_absorbing_state_stays_and_has_a_waiting_time():
     assert not sample(BirthDeath(), 3, [0, 50, 1e9], 100)[:, 1:].any()
-    assert BirthDeath(death=4.0).waiting_time([0], 0.0) == 0.25
+    assert BirthDeath(death=4.0).waiting_time([0], 0.0) == BirthDeath().waiting_time([0], 0.0) / 4
     assert BirthDeath().waiting_time([1000], 0.0) == pytest.approx(1e-3, rel=0.01)
 
 

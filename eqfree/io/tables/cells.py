@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from eqfree.core.errors import InputError
 
 MISSING = ("nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "-", "--", "?")
+SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)"
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?"
 _DAY = (
@@ -44,6 +45,12 @@ def is_value(cell: str) -> bool:
     return any(form.fullmatch(cell) for form in (NUMBER["."], NUMBER[","], DATE, CLOCK))
 
 
+def is_meant_as_value(cell: str) -> bool:
+    """Also accept (1.5), 3% and #DIV/0!, so that they are refused and not passed over as text."""
+    odd = rf"\W*\d[^a-z]*(?:[ed][-+]?\d+)?|[a-z.]+ -?\d+[.,]\d+|{SPREADSHEET_ERROR}"
+    return is_value(cell) or bool(re.fullmatch(odd, cell, re.IGNORECASE))
+
+
 def as_number(cell: str, decimal: str | None) -> float | None:
     """Read a tidy cell: NaN if it is missing, and None if it is not a number."""
     if NUMBER[decimal].fullmatch(cell):
@@ -51,21 +58,24 @@ def as_number(cell: str, decimal: str | None) -> float | None:
     return float("nan") if is_missing(cell) else None
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]]) -> str | None:
-    """Find the decimal mark from (line, cell) pairs, of which 0,5 settles it and 1,500 does not."""
+def decimal_mark(cells: Iterable[tuple[int, str]], doubt_points: bool) -> str | None:
+    """Find the decimal mark from (line, cell) pairs, of which 0,5 settles it and 1,500 does not.
+
+    1.500 is taken at its word unless ``doubt_points``.
+    """
     votes, doubtful = {".": 0, ",": 0}, None
     for line, cell in cells:
         fits = [mark for mark in votes if NUMBER[mark].fullmatch(cell)]
         if len(fits) == 1:
             votes[fits[0]] += 1
-        elif fits and "," in cell:
+        elif fits and ("," in cell or (doubt_points and "." in cell)):
             doubtful = doubtful or (line, cell)
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     if doubtful:
         line, cell = doubtful
         raise InputError(
-            f"line {line}: {cell!r} is ambiguous, since its comma may mark decimals or thousands. "
+            f"line {line}: {cell!r} is ambiguous, since the mark may be for decimals or thousands. "
             "Give decimal=',' or decimal='.'."
         )
     return None

@@ -58,7 +58,9 @@ def find_layout(lines: dict[int, str], comments: dict[int, str], decimal: str | 
     data = [(number, row[k]) for number, row in padded.items() if number >= first for k in filled]
     header = header if header and len(header) >= width else None
     width = len(header) if header else width
-    return Layout(separator, decimal or cells.decimal_mark(data), first, width, header)
+    # Spreadsheets that put points between thousands part their columns by semicolons or tabs.
+    decimal = decimal or cells.decimal_mark(data, doubt_points=width > 1 and separator in ";\t")
+    return Layout(separator, decimal, first, width, header)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -114,7 +116,7 @@ def _value_columns(rows: list[list[str]], width: int) -> list[int]:
     """List the columns that hold more numbers and dates than text."""
     columns = [[row[k] for row in rows if k < len(row)] for k in range(width)]
     present = [[cell for cell in column if not cells.is_missing(cell)] for column in columns]
-    valued = [sum(map(cells.is_value, column)) for column in present]
+    valued = [sum(map(cells.is_meant_as_value, column)) for column in present]
     return [k for k in range(width) if valued[k] and 2 * valued[k] >= len(present[k])]
 
 
@@ -122,9 +124,10 @@ def _first_row(rows: list[list[str]]) -> int:
     """Return the row on which the data begin, given each row's cells in the value columns."""
 
     def is_words(row: list[str]) -> bool:
-        return any(not cells.is_value(cell) and not cells.is_missing(cell) for cell in row)
+        words = (not cells.is_value(cell) and not cells.is_missing(cell) for cell in row)
+        return any(words) or set(row) == {"-"}  # a row of units, for pure numbers
 
-    valued = [any(map(cells.is_value, row)) for row in rows]
+    valued = [any(map(cells.is_meant_as_value, row)) for row in rows]
     clean = (k for k, row in enumerate(rows) if valued[k] and not is_words(row))
     first = next(clean, valued.index(True))
     # Rows that are spoilt or missing are data too, to be refused or kept as gaps.

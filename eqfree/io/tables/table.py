@@ -28,7 +28,7 @@ HEAD_LINES = 300
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # A spreadsheet's errors begin as comments do, and dropping them would shift the rows.
-_COMMENT = r"[ \t]*(?!#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))(?:[#@%&]|```)[^\n]*"
+_COMMENT = rf"[ \t]*(?!{cells.SPREADSHEET_ERROR})(?:[#@%&]|```)[^\n]*"
 _SUMMARY = re.compile(rb"\W*(?:grand )?(?:total|sum|mean|average)s?\b", re.IGNORECASE)
 
 
@@ -66,9 +66,7 @@ class Table:
         for kind, form in (("date", cells.DATE), ("clock", cells.CLOCK)):
             if 2 * sum(bool(form.fullmatch(cell)) for cell in sample) > len(sample):
                 return kind
-        # Numbers that are written strangely, as (1.5) or 3%, are refused and not passed over.
-        numeric = [re.fullmatch(r"\W*\d[^a-z]*(?:[ed][-+]?\d+)?", cell.lower()) for cell in sample]
-        return "number" if 2 * sum(map(bool, numeric)) >= len(sample) else "text"
+        return "number" if 2 * sum(map(cells.is_meant_as_value, sample)) >= len(sample) else "text"
 
     def numbers(self, column: int, *, strict: bool = True) -> FloatArray:
         """Read a column, with NaN where a value is missing or, unless ``strict``, unreadable."""
@@ -175,7 +173,7 @@ def _head(content: bytes) -> tuple[dict[int, str], dict[int, str]]:
     with io.TextIOWrapper(io.BytesIO(content), "utf-8", "replace") as text:
         for number, line in enumerate(text, 1):
             if re.match(_COMMENT, line):
-                comments[number] = line.strip()
+                comments[number] = cells.tidy(line)
             elif line.strip():
                 lines[number] = line.rstrip("\n").replace("\0", "")
             if len(lines) == HEAD_LINES:
