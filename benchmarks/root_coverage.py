@@ -10,6 +10,7 @@ import time
 import attrs
 import numpy as np
 from root_models import Bends, Brusselator, Ring, Saddle, Uncoupled
+from scipy import optimize
 
 import eqfree as eq
 
@@ -32,6 +33,18 @@ class Case:
         return 1.96**2 * variance / self.tol**2
 
 
+def rippled_root(eps=0.05, temperature=0.5):
+    """Return where a particle in a ripple is as likely to hop one way as the other."""
+
+    def imbalance(x):
+        u = np.linspace(-2 * np.pi * eps, 2 * np.pi * eps, 2000)
+        potential = (x + u) ** 4 / 4 - (x + u) ** 2 / 2 - np.cos(u / eps)
+        return np.sign(u) @ np.exp(potential / temperature)
+
+    return optimize.brentq(imbalance, 0.8, 1.2)
+
+
+RIPPLED_ROOT = rippled_root()
 GOOD, BAD = eq.load_model("double-well"), eq.load_model("double-well", good_lift=False)
 INDUCED, RIPPLED = eq.load_model("noise-induced-drift"), eq.load_model("two-scale-potential")
 STABLE, UNSTABLE = (1.0880339, -2.5515, 0.095), (-0.2091488, 0.8688, 0.095)
@@ -47,7 +60,7 @@ CASES = {
     "well, no common noise, bad": Case(Uncoupled(inner=BAD), -0.05, 0.01, *UNSTABLE),
     "induced stable": Case(INDUCED, 0.7, 0.05, 0.487, -0.5, 0.45),
     "induced unstable": Case(INDUCED, 0.1, 0.05, 0.0, 0.25, 0.2),
-    "rippled stable": Case(RIPPLED, 0.8, 0.06, 1.0, -0.38487, 0.19244),
+    "rippled stable": Case(RIPPLED, 0.8, 0.06, RIPPLED_ROOT, -0.38487, 0.19244),
     "rippled unstable": Case(RIPPLED, 0.2, 0.06, 0.0, 0.19244, 0.19244),
     "saddle": Case(
         Saddle(), [0.5, 0], 0.02, [0.3, -0.2], [[1, 0.5], [0.4, -1.5]], np.diag([0.095, 0.09])

@@ -91,6 +91,7 @@ class Uncoupled(eq.MicroModel):
     """Another model, with each burst's noise made to depend on its start."""
 
     inner: eq.MicroModel
+    jit: bool = True
 
     @property
     def dt(self):

@@ -33,13 +33,15 @@ class Monomials:
     powers: IntArray
 
     def __call__(self, x: FloatArray) -> FloatArray:
-        offsets = np.moveaxis((x - self.centre) / self.scale, -1, 0).copy()
-        products = np.empty((len(self.powers), *x.shape[:-1]))
+        # The result is the transpose of an array in which each function is contiguous.
+        offsets = np.ascontiguousarray(
+            ((x - self.centre) / self.scale).reshape(-1, self.centre.size).T
+        )
+        products = np.empty((len(self.powers), offsets.shape[1]))
         products[0] = 1.0
-        _, steps = _divisors(self.powers.tobytes(), self.centre.size)
-        for row, divisor, axis in steps:
-            np.multiply(products[divisor], offsets[axis], out=products[row, ...])
-        return np.moveaxis(products, 0, -1)
+        for row, divisor, axis in _divisors(self.powers.tobytes(), self.centre.size)[1]:
+            np.multiply(products[divisor], offsets[axis], out=products[row])
+        return products.T.reshape(*x.shape[:-1], len(products))
 
     def gradient(self, x: FloatArray) -> FloatArray:
         lowered, _ = _divisors(self.powers.tobytes(), self.centre.size)

@@ -27,8 +27,8 @@ from eqfree.sampling.sampler import Sampler, as_sampler
 LOGGER = logging.getLogger("eqfree")
 
 # Stopping as soon as the interval is narrow enough favours lucky samples, and a weak transient can
-# hide in the noise. Intervals are 2.1 standard errors in place of 1.96 to make up for both.
-STOPPING_WIDENING = 2.1 / NORMAL_QUANTILE
+# hide in the noise. Intervals are 2.05 standard errors in place of 1.96 to make up for both.
+STOPPING_WIDENING = 2.05 / NORMAL_QUANTILE
 # The share of the wanted half-width that healing, or the basis, may leave as bias.
 BIAS_SHARE = 0.1
 MOST_STALLS = 4
@@ -191,22 +191,25 @@ class Campaign:
         room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.7 * goal**2)
         return float(self.survey.count * (noise**2 / room).max())
 
+    def least_bursts(self, gain: FloatArray) -> float:
+        """Return the information limit by the estimator's diffusion; 0 where that is unknown."""
+        if self.tuner.diffusion is None or self.tol is None:
+            return 0.0
+        rates = np.diag(gain @ self.tuner.diffusion @ gain.T)
+        return float((NORMAL_QUANTILE**2 * rates / self.tol**2).max() / self.survey.clock.length)
+
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
         """Size the next batch to close in on ``needed`` bursts from below, in few steps."""
-        survey, tuner = self.survey, self.tuner
+        survey = self.survey
         count, length = survey.count, survey.clock.length
         if needed > MOST_BURSTS and survey.sampler.budget is None and count > 1000:
             raise ConvergenceError(
                 f"This tolerance would take about {needed:.1g} bursts, past the limit of "
                 f"{MOST_BURSTS:.0g}. The cost goes as 1 / tol^2: ask for a wider tol."
             )
-        total = 3.0 * count
-        if tuner.diffusion is not None and self.tol is not None:
-            # The information limit, by the estimator's diffusion, says how far it is safe to jump.
-            rates = np.diag(gain @ tuner.diffusion @ gain.T)
-            total = max(total, (NORMAL_QUANTILE**2 * rates / self.tol**2).max() / length / 12)
+        total = float(np.clip(self.least_bursts(gain) / 12, 3 * count, 10 * count))
         if needed < 1.5 * count or self.tol is None:
-            total = min(max(total, 4 * count), max(1.02 * needed, 1.04 * count))
+            total = min(max(total, 4 * count), max(1.02 * needed, 1.06 * count))
         else:
             total = min(total, 0.85 * needed)
         share = survey.group_share()
@@ -224,12 +227,15 @@ class Campaign:
         """
         survey, tuner = self.survey, self.tuner
         goal, activity = self.goal(noisy.half_width, size), tuner.activity(surface)
-        needed = self.bursts_needed(noisy.half_width, np.zeros_like(goal), goal)
-        spent = (survey.count + RESTART_BURSTS) / max(needed, 1) if not survey.banked else 1.0
+        # An interval that curvature has widened shrinks faster than its standard error does.
+        width = (noisy.half_width + np.minimum(2 * noisy.stderr, noisy.half_width)) / 2
+        needed = self.bursts_needed(width, np.zeros_like(goal), goal)
+        whole = min(needed, 2 * (self.least_bursts(gain) or np.inf))
+        spent = (survey.count + RESTART_BURSTS) / max(whole, 1) if not survey.banked else 1.0
         may_restart = self.affordable > max(
             survey.count, 4 * survey.groups_for(surface.basis.powers)
         )
-        if may_restart and not tuner.settled and tuner.lengthen(activity):
+        if may_restart and tuner.unsettled_rounds > 1 and tuner.lengthen(activity):
             return noisy, False
         if may_restart and tuner.adapt_length(activity, spent):
             return noisy, False
@@ -250,12 +256,14 @@ class Campaign:
                 return answer, False
             raise tuner.unsettled(activity)
         if not tuner.settled and ending:
+            if may_restart and tuner.lengthen(activity):
+                return answer, False
             tuner.require_healed(activity, np.maximum(goal, noisy.half_width), self.tol is None)
         if self.tol is None and (exact or self.affordable < 8):
             return answer, True
         if self.tol is not None and (narrow or exact):
             return answer, self._require(bool(narrow), answer)
-        self.plan_towards(self.bursts_needed(noisy.half_width, bias, goal), gain)
+        self.plan_towards(self.bursts_needed(width, bias, goal), gain)
         return answer, False
 
     def _require(self, narrow: bool, answer: Estimate) -> bool:

@@ -1,6 +1,5 @@
 """The first bursts: a scan of the time scales, and tests of what drivers assume of a model."""
 
-import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
@@ -8,10 +7,13 @@ from eqfree.core.basis import Monomials, monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError, SimulationError
 from eqfree.drivers.activity import Activity
+from eqfree.drivers.clock import Clock
+from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.memory import memory_exponent
+from eqfree.estimators.path_regression import dense_labels, group_sums
 from eqfree.estimators.surface import Surface
 
 # The scan doubles the bursts until the slow dynamics surely change this much during one.
@@ -21,7 +23,9 @@ LONGEST = 0.6
 MOST_DOUBLINGS = 20
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
 # Where the bursts of a group part, their differences are noisy and need a longer lever.
-SPREADS = (2.5, 3.8)
+SPREADS = (2.5, 3.7)
+# A chi-square on three degrees of freedom that chance passes in under one scan of ten.
+CLEAR_EFFECT = 14.0
 FIRST_BURSTS = 16
 SCAN_GROUPS = (14, 26)
 
@@ -40,8 +44,11 @@ def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArr
     return np.where(radius > 0, radius, np.where(survey.radius > 0, survey.radius, 1e-6))
 
 
-def spread_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArray:
-    spread = central.paths[:, -1].std(axis=0)
+def spread_radius(
+    survey: Survey, central: Bursts, floor: FloatArray, scale: FloatArray | float = 1.0
+) -> FloatArray:
+    """Return a few times the spread that the noise gives a burst, times ``scale``."""
+    spread = (central.paths[:, -1] - central.paths[:, 0]).std(axis=0) * scale
     return np.maximum(survey.by_parting(SPREADS) * spread, least_radius(survey, central, floor))
 
 
@@ -77,37 +84,36 @@ def scan_time_scales(
     survey is left with a clock and a radius. With ``fixed``, only the radius is set. With
     ``shortest``, the bursts need only outlast the memory.
     """
-    ladder = [monomial_powers(survey.dimension, degree, 1) for degree in (1, 2)]
     central = survey.sampler.sample(survey.centre, survey.clock.times(), FIRST_BURSTS)
     survey.move(survey.centre, spread_radius(survey, central, floor))
+    memoryless: list[Clock] = []
     for _ in range(MOST_DOUBLINGS):
         batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
-        survey.pool = attrs.evolve(survey.pool, batches=[batch])
-        radius, clock = spread_radius(survey, batch.central(), floor), survey.clock
+        survey.pool, clock, central = Pool([batch]), survey.clock, batch.central()
         if (batch.bursts.paths[:, 0] == batch.bursts.paths[0, 0]).all(axis=0).any():
-            survey.move(survey.centre, np.maximum(radius, 4 * survey.radius))  # within one cell
+            radius = np.maximum(spread_radius(survey, central, floor), 4 * survey.radius)
+            survey.move(survey.centre, radius)  # all starts were lifted to one point of a lattice
             continue
         healed = batch.bursts.window(clock.rows // 4)
-        # A line is the less noisy fit, and a parabola shows the dynamics where the slope is zero.
-        bases = [Monomials(survey.centre, survey.radius, powers) for powers in ladder]
-        surfaces = [Surface.fit(LeastSquares(), healed, basis) for basis in bases]
-        line, curve = (
-            Activity.of(fit, survey.centre, survey.radius, clock.length) for fit in surfaces
-        )
-        survey.measure_parting(surfaces[1])
-        radius = spread_radius(survey, batch.central(), floor)
-        memory, hurst = noise_memory(surfaces[1], batch.central())
+        basis = Monomials(survey.centre, survey.radius, monomial_powers(survey.dimension, 2, 1))
+        surface = Surface.fit(LeastSquares(), healed, basis)
+        activity = Activity.of(surface, survey.centre, survey.radius, clock.length)
+        survey.measure_parting(surface)
+        memory, hurst = noise_memory(surface, central)
         forgotten = memory <= clock.rows // 4 or hurst is not None
-        least = 0 if forgotten else LONGEST
-        slow = any(shown.least > least and shown.most > SLOW_SCALE for shown in (line, curve))
-        if not fixed and _start_is_forgotten(batch.bursts, survey.radius):
-            survey.set_clock(clock.halved() or clock)
-            slow = True
-        if fixed or slow or ((shortest or curve.flat) and forgotten):
-            refuse_frozen_noise(survey, batch.central().paths)
-            survey.healing = min(max(memory, 2), survey.clock.rows // 2)
+        felt = max(_own_effect(healed, basis), activity.most if activity.least > 0 else 0.0)
+        slow = felt > (SLOW_SCALE if forgotten else LONGEST)
+        radius = spread_radius(survey, central, floor)
+        if fixed or slow or ((shortest or activity.flat) and forgotten):
+            refuse_frozen_noise(survey, central.paths)
+            survey.healing = min(max(memory, 2), clock.rows // 2)
+            if slow and memoryless and not fixed and survey.by_parting((0, 1)) > 0.5:
+                # Noisy differences show the slow scale late, and are best used on shorter bursts.
+                survey.set_clock(memoryless[-2:][0])
+                survey.healing, radius = 1, radius * np.sqrt(survey.clock.length / clock.length)
             survey.move(survey.centre, radius)
             return
+        memoryless = [*memoryless, clock] if memory <= 1 else []
         survey.set_clock(clock.doubled())
         survey.move(survey.centre, np.sqrt(2) * radius)
     raise ScaleError(
@@ -116,12 +122,24 @@ def scan_time_scales(
     )
 
 
-def _start_is_forgotten(bursts: Bursts, radius: FloatArray) -> bool:
-    """Say whether the bursts' ends no longer depend on their starts, so that they are too long."""
-    starts, ends = ((x - x.mean(axis=0)) / radius for x in (bursts.starts, bursts.paths[:, -1]))
-    slopes = np.linalg.lstsq(starts, ends)[0]
-    errors = (ends - starts @ slopes).std(axis=0) / np.linalg.norm(starts, axis=0)[:, None]
-    return bool((np.abs(slopes) + 2 * errors < 0.3).all())
+def _own_effect(groups: Bursts, basis: Monomials) -> float:
+    """Return how much a variable's start clearly changes its own displacement, per unit offset.
+
+    A cubic in the start keeps its power where a line's slope cancels, as across an unstable root.
+    """
+    moves = (groups.paths[:, -1] - groups.paths[:, 0]) / basis.scale
+    offsets = (groups.starts - basis.centre) / basis.scale
+    labels, largest = dense_labels(groups.groups), 0.0
+    for axis in range(groups.dimension):
+        own = offsets[:, axis, None] ** [1, 2, 3]
+        table = np.column_stack([np.delete(offsets, axis, axis=1), own, moves[:, axis]])
+        table -= group_sums(table, labels)[labels] / 3
+        *_, linear, square, cube, rest = np.linalg.qr(table, mode="r")[:, -1] ** 2
+        noise = rest / (2 * len(table) // 3 - table.shape[1] + 1)
+        if linear + square + cube > (CLEAR_EFFECT + 3 * np.log(groups.dimension)) * noise:
+            largest = max(largest, (linear + square + cube) / np.square(own[:, 0]).sum())
+    # The displacement covers three quarters of the burst.
+    return float(np.sqrt(largest)) / 0.75
 
 
 def depends_on_time(survey: Survey) -> bool:

@@ -37,7 +37,7 @@ from eqfree.estimators.surface import Surface
 
 # The centre stays until the drift there is this many standard errors from zero. Moving on less
 # would send some searches past the nearest root.
-MOVE, SURE = 3.5, 10.0
+CLEAR, MOVE, SURE = 2.0, 3.5, 10.0
 # Relative errors of the Jacobian: enough to step on, and enough to end on.
 STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
 MOST_ROUNDS = 120
@@ -105,10 +105,10 @@ class Search:
             healed = tuner.heal(surface, np.eye(survey.dimension), rough, rough)
         zero = zero if healed is surface else self._locate(healed)
         self.surface, self.answer = healed, zero and zero.interval
-        if zero and (np.abs(zero.x - survey.centre) > survey.radius / 2).any():
-            # While the centre may be a zero itself, one further off is not the nearest.
-            if significance(healed.drift(survey.centre)) < MOVE and self._is_patient(healed, None):
-                zero = self.answer = None
+        if zero and self._is_premature(healed, zero):
+            self.answer = None
+            self._explore(healed, None, may_move=False)
+            return False
         if zero and zero.interval:
             self.stepper = Stepper()
             return self._refine(healed, zero, zero.interval, size)
@@ -130,6 +130,22 @@ class Search:
             doubtful = doubtful or zero
         return doubtful
 
+    def _is_premature(self, surface: Surface, zero: Zero) -> bool:
+        """Say whether a nearer zero could still hide, at the origin or on its other side."""
+        survey = self.campaign.survey
+        offset, behind = (
+            np.abs((x - self.origin) / survey.radius).max() for x in (zero.x, survey.centre)
+        )
+        if offset < 0.3 or behind > 0.5 or not self._is_patient(surface, None):
+            return False
+        if zero.interval and zero.interval.covers(self.origin).all():
+            return False
+        mirrored = self.origin - np.linspace(0, 0.6, 5)[:, None] * (zero.x - self.origin) / max(
+            offset, 1
+        )
+        mirrored = mirrored[survey.sampler.can_lift(mirrored)]
+        return min(significance(surface.drift(x)) for x in mirrored) < CLEAR
+
     def _is_patient(self, surface: Surface, zero: Zero | None) -> bool:
         """Say whether more bursts are still worth spending on a zero that may not be there."""
         survey, tol = self.campaign.survey, self.campaign.tol
@@ -150,18 +166,20 @@ class Search:
             campaign.plan(2 * survey.pool.groups, 1.0)
         elif vague:
             campaign.groups = max(campaign.groups, campaign.singles // 9)
-        move = done or offset < 0.3 or significance(surface.drift(survey.centre)) > MOVE
+        sharp = (noisy.half_width < survey.radius / 8).all()
+        clear = significance(surface.drift(survey.centre)) > (CLEAR if sharp else MOVE)
+        move = done or clear or self._is_backwards(zero)
         self._go(zero.x if move else survey.centre, surface)
         return False
 
-    def _explore(self, surface: Surface, zero: Zero | None) -> None:
+    def _explore(self, surface: Surface, zero: Zero | None, may_move: bool = True) -> None:
         campaign, tuner, survey = self.campaign, self.campaign.tuner, self.campaign.survey
         self._count_round(True)
         centre, activity = survey.centre, tuner.activity(surface)
         strength = significance(surface.drift(centre))
         vague = slope_error(surface, centre) > STEP_SLOPE and not activity.flat
-        moving = strength > (SURE if vague and not zero else MOVE)
-        if not moving and not tuner.settled and not tuner.lengthen(activity):
+        moving = may_move and strength > (SURE if vague and not zero else MOVE)
+        if not moving and tuner.unsettled_rounds > 1 and not tuner.lengthen(activity):
             tuner.require_separation(activity)
         elif not survey.pool.batches or tuner.adapt_length(activity, survey.count / 20_000):
             return
@@ -189,8 +207,17 @@ class Search:
         if zero and campaign.tol is not None:
             noise = 2 * transformed(surface.drift(zero.x), zero.gain).noise
             growth = float(np.clip(np.square(noise / campaign.tol).max() / 2 - 1, 0.3, 1.0))
-        campaign.plan(growth * survey.count, 0.75 if vague else max(survey.group_share(), 0.1))
-        self._go(centre, surface)
+        share = 0.75 if vague and survey.count < 1000 else max(survey.group_share(), 0.1)
+        campaign.plan(growth * survey.count, share)
+        self._go(zero.x if zero and self._is_backwards(zero) else centre, surface)
+
+    def _is_backwards(self, zero: Zero) -> bool:
+        """Say whether a zero lies much nearer the origin than the centre does."""
+        survey = self.campaign.survey
+        distances = [
+            np.linalg.norm((x - self.origin) / survey.radius) for x in (zero.x, survey.centre)
+        ]
+        return bool(distances[0] < distances[1] / 2)
 
     def _go(self, x: FloatArray, surface: Surface) -> None:
         survey = self.campaign.survey

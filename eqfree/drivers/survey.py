@@ -23,6 +23,8 @@ FINE_BURSTS = 128
 # of the drift almost nothing, and gives its slope as well as the groups do.
 SCATTER = (0.0, 0.2)
 CENTRAL_SINGLES = 128
+# Groups beyond what a basis needs: few if their differences are free of noise, and else more.
+SPARE_GROUPS = (14, 70)
 
 
 @attrs.frozen(eq=False)
@@ -85,7 +87,7 @@ class Survey:
     def groups_for(self, powers: IntArray) -> int:
         """Return how many groups a basis needs. Each gives one odd equation and one even."""
         odd = int((powers.sum(axis=1) % 2).sum())
-        return 14 + int(1.6 * max(odd, len(powers) - odd))
+        return int(self.by_parting(SPARE_GROUPS) + 1.6 * max(odd, len(powers) - odd))
 
     def missing_groups(self, extra_levels: int = 0) -> int:
         powers = basis_ladder(self.dimension)[self.level + extra_levels]
@@ -109,14 +111,14 @@ class Survey:
 
     def run(self, singles: int, groups: int) -> Batch:
         """Run one batch and add it to the pool."""
-        if asks := getattr(self.estimator, "recording_step", None):
-            if self.fine is None or (len(self.fine) < FINE_BURSTS <= singles):
-                count = FINE_BURSTS if singles >= FINE_BURSTS else FINE_BURSTS // 4
-                parts = self.clock.refinement(asks(self.clock.dt or self.clock.step / 128))
-                self.fine = self.sampler.sample(self.centre, self.clock.times(parts), count)
-                coarse = self.fine.with_paths(self.fine.paths[:, ::parts], self.clock.times())
-                self.pool = self.pool.plus(Batch(self.centre, self.radius, 0, coarse))
-                singles = max(singles - count, 0)
+        asks = getattr(self.estimator, "recording_step", None)
+        if asks and (self.fine is None or len(self.fine) < FINE_BURSTS <= singles):
+            count = FINE_BURSTS if singles >= FINE_BURSTS else FINE_BURSTS // 4
+            parts = self.clock.refinement(asks(self.clock.dt or self.clock.step / 128))
+            self.fine = self.sampler.sample(self.centre, self.clock.times(parts), count)
+            coarse = self.fine.with_paths(self.fine.paths[:, ::parts], self.clock.times())
+            self.pool = self.pool.plus(Batch(self.centre, self.radius, 0, coarse))
+            singles = max(singles - count, 0)
         batch = self.sample(singles, groups)
         self.pool = self.pool.plus(batch)
         return batch
@@ -190,4 +192,4 @@ class Survey:
 
     def group_share(self) -> float:
         """Return the share of bursts to run in groups: little if their members follow each other."""
-        return float(np.clip(0.4 * self.parting, 0.03, 0.2))
+        return float(np.clip(0.25 * self.parting, 0.03, 0.2))

@@ -17,6 +17,7 @@ from eqfree.estimators.point_diffusion import (
     fit_variation,
     with_slope_error,
 )
+from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.surface import Surface
 
 # Enough for 5% while searching, and for 2% in a result.
@@ -36,10 +37,10 @@ def _zero(survey: Survey) -> Estimate:
     return Estimate.symmetric(np.zeros((survey.dimension,) * 2), 0.0)
 
 
-def mean_diffusion(survey: Survey, surface: Surface) -> Estimate:
+def mean_diffusion(survey: Survey, surface: Surface, estimator: Estimator) -> Estimate:
     """Estimate the diffusion along the bursts from the centre."""
     _, residuals = _noise(survey, surface, SEARCH_BURSTS)
-    return checked_diffusion(survey.estimator, residuals) if residuals else _zero(survey)
+    return checked_diffusion(estimator, residuals) if residuals else _zero(survey)
 
 
 def diffusion_at(survey: Survey, surface: Surface, x: FloatArray) -> Estimate:

@@ -6,9 +6,10 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.drivers.activity import Activity
-from eqfree.drivers.pilot import SPREADS, least_radius, noise_memory, spread_radius
+from eqfree.drivers.pilot import noise_memory, spread_radius
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.survey_diffusion import mean_diffusion
+from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.surface import Surface, basis_ladder
 from eqfree.estimators.transient import Velocities, fit_transient
 
@@ -58,7 +59,9 @@ class Tuner:
     hurst: float | None = None
     diffusion: FloatArray | None = None
     stretch: FloatArray | float = 1.0
+    unsettled_rounds: int = 0
     _diffusion_from: object = None
+    _spread_scale: FloatArray | float = 1.0
 
     def activity(self, surface: Surface) -> Activity:
         return Activity.of(
@@ -85,6 +88,7 @@ class Tuner:
         rows = transient.healing(allowance, least)
         rows = rows or transient.healing(np.maximum(allowance, for_now), least)
         self.settled = rows is not None
+        self.unsettled_rounds = 0 if self.settled else self.unsettled_rounds + 1
         rows = rows or clock.rows // 2
         self.leftover = transient.left_at(rows)
         self.fast_time = max(transient.decay * clock.length, memory * clock.step / 4)
@@ -180,12 +184,12 @@ class Tuner:
         if activity.least > TOO_LONG or activity.growth > MOST_GROWTH:
             return self.shorten()
         share = survey.healing / survey.clock.rows
-        pace = survey.by_parting((1.0, 0.6))  # noisy differences fix a wide design's shape poorly
+        pace = survey.by_parting((1.0, 0.4))  # noisy differences fix a wide design's shape poorly
         if activity.least > LONG * pace and share < 1 / 8 and spent < 0.1 and self.shorten():
             return True
-        wasteful = share > 1 / 8 or not self.settled
+        wasteful = share > 1 / 8 and (self.unsettled_rounds != 1 or survey.parting == 0)
         early = spent < share / (2 - 2 * share) + (0.1 if activity.most < TOO_SHORT / 2 else 0)
-        limit = LONG if wasteful else TOO_SHORT * pace
+        limit = LONG if wasteful else TOO_SHORT * pace**2
         pays = activity.most < limit and activity.growth < LENGTHEN_GROWTH
         pays &= not activity.flat or (wasteful and survey.healing > survey.clock.rows / 4)
         allowed = not self.fixed and self.lengthenings < MOST_LENGTHENINGS
@@ -196,6 +200,7 @@ class Tuner:
 
     def _change_length(self, factor: float) -> None:
         survey = self.survey
+        self.unsettled_rounds = 0
         self.lengthenings += 1 if factor > 1 else -1
         survey.set_clock(
             survey.clock.doubled() if factor > 1 else survey.clock.halved() or survey.clock
@@ -210,6 +215,8 @@ class Tuner:
     def travel_to(self, centre: FloatArray, surface: Surface) -> None:
         """Move the centre, with the radius that the latest bursts call for."""
         survey = self.survey
+        if (np.abs(centre - survey.centre) > survey.radius / 2).any():
+            survey.forget_bank()
         if survey.banked or not survey.pool.batches:
             survey.move(centre)
             return
@@ -220,25 +227,26 @@ class Tuner:
         survey.move(centre, np.where(near_enough, survey.radius, radius))
 
     def radius_for(self, surface: Surface) -> FloatArray:
-        """Return a few times the spread that the estimator's diffusion gives a burst."""
+        """Return a few times the bursts' spread, as the estimator's diffusion would have it."""
         survey = self.survey
         survey.measure_parting(surface)
         source = survey.fine or survey.pool.largest
         if source is not self._diffusion_from:
             self._diffusion_from = source
-            try:
-                self.diffusion = mean_diffusion(survey, surface).value
-            except ScaleError:
-                self.diffusion = None
+            self._measure_diffusion(surface)
         central = survey.pool.batches[-1].central(1024)
-        central = central if len(central) >= 8 else survey.pool.largest.central(1024)
-        if self.diffusion is None:
-            return spread_radius(survey, central, self.floor)
-        # A stable variable's spread levels off. Growth, and noise passed on from other variables,
-        # are in the scatter that least_radius sees.
-        decay = np.maximum(-2 * np.diag(surface.slope(survey.centre)) * survey.clock.length, 1e-9)
-        variance = np.diag(self.diffusion) * survey.clock.length * -np.expm1(-decay) / decay
-        scatter = 1.5 * central.paths[:, -1].std(axis=0) * (np.diag(self.diffusion) == 0)
-        spreads = survey.by_parting(SPREADS)
-        radius = np.maximum(spreads * np.sqrt(np.abs(variance)), scatter)
-        return np.maximum(radius, least_radius(survey, central, self.floor))
+        central = central if len(central) >= 16 else survey.pool.largest.central(1024)
+        return spread_radius(survey, central, self.floor, self._spread_scale)
+
+    def _measure_diffusion(self, surface: Surface) -> None:
+        survey = self.survey
+        try:
+            self.diffusion = mean_diffusion(survey, surface, survey.estimator).value
+            if survey.estimator != LeastSquares():
+                # As a ratio, the misfit of an early drift cancels, which would inflate either.
+                plain = np.diag(mean_diffusion(survey, surface, LeastSquares()).value)
+                ones = np.ones_like(plain)
+                ratios = np.divide(np.diag(self.diffusion), plain, out=ones, where=plain > 0)
+                self._spread_scale = np.sqrt(np.abs(ratios))
+        except ScaleError:
+            self.diffusion = None

@@ -83,6 +83,9 @@ def zero_with_interval(surface: Surface, x: FloatArray, widening: float) -> Zero
         reach = (ends - x)[rows, axes] * np.sign(quantiles)
         if (lengths <= 0.01 * np.abs((ends - x) / scale).max(axis=1) + 1e-7).all():
             inside = np.abs((ends - x) / scale).max() < 1 and (reach >= -1e-7 * scale[axes]).all()
+            # An end that lies past a fold belongs to another zero.
+            signs = np.linalg.slogdet(surface.slope(np.vstack([x, ends])))[0]
+            inside = inside and (signs == signs[0]).all()
             below, above = np.abs(reach).reshape(2, dimension)
             return Zero(
                 x, gain, Estimate(x, linear.noise, x - below, x + above) if inside else None

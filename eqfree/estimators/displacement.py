@@ -94,10 +94,11 @@ class Displacement:
         return int(2 * self.lags[-1])
 
     def smoothness(self) -> int:
-        """Return about three correlation times of the velocity of smooth paths; 0 for rough ones."""
+        """Return three correlation times of the velocity of smooth paths; 0 for rough ones."""
         smooth = self.slopes[0] > 1.5 * self.first
+        # For a correlation time of k steps, the plateau is about 2 k + 0.9 times MSD(1) / dt.
         ratios = self.slopes[self.plateau(), smooth] / self.first[smooth]
-        return int(np.ceil(1.5 * ratios.max(initial=0.0)))
+        return int(np.ceil(1.5 * (ratios.max(initial=0.0) - 0.9).clip(0)))
 
     def is_white(self) -> bool:
         allowed = (FORGOTTEN + 7 / np.sqrt(self.samples)) * self.first

@@ -68,7 +68,9 @@ def fit_local(
         drift = _at_start_time(drift, fitted, design, timing)
     jacobian: Resolved = Unresolved("A Jacobian needs starts that vary along every axis.")
     if design.starts_span(1) and len(fitted.surface.basis.powers) > 1:
-        blur = separation_bias(fitted.jacobian.value, timing.healing * bursts.step, bursts.step)
+        blur = separation_bias(
+            fitted.jacobian.value, max(timing.healing, 1) * bursts.step, bursts.step
+        )
         jacobian = fitted.jacobian.with_bias(blur).estimate()
     diffusion, curve = _fit_diffusion(design, fitted, timing)
     radius = np.abs(bursts.starts - design.centre).max(axis=0)
@@ -121,6 +123,8 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
         pilot.best_fit(0, True, None).surface.residuals(bursts) if design.groups > 1 else bursts
     )
     if plain and (hurst := memory_exponent(plain)):
+        if design.groups == 1:
+            raise memory_error(hurst)
         return _Timing(rows or 0, rows or 0, hurst=hurst)
     smoothness = plain.smoothness() if plain else 0
     if rows is None and smoothness > 2 * steps / 3:

@@ -35,16 +35,24 @@ def _is_power_law(excess: FloatArray, errors: FloatArray, lags: FloatArray) -> b
     levels_off = first < 0 and (excess - 3 * errors > first / 3).any()
     if levels_off or (np.abs(excess[near] - first) > allowed).any():
         return False
-    # The rival is a fast variable, or observation noise, that adds a constant to the MSD.
+    # The rivals are a fast variable, or observation noise, that add a constant to the MSD.
     lag = lags[near].astype(float)
+    times = [1e-3, 0.5, 1.0, _correlation_time(first)] if first > 0 else [1e-3]
     misfits = []
-    for time in (1e-3, 0.5, 1.0) if first > 0 else (1e-3,):
+    for time in times:
         rises = [-np.expm1(-span / time) for span in (1.0, 2.0, lag, 2 * lag)]
         ratio = 2 ** (1 + first)
         offset = (ratio - 2) / (ratio * rises[0] - rises[1])
         rival = np.log2((2 * lag - offset * rises[3]) / (lag - offset * rises[2])) - 1
         misfits.append(np.sum(((excess[near] - rival) / errors[near]) ** 2))
     return bool(np.sum(((excess[near] - first) / errors[near]) ** 2) < min(misfits))
+
+
+def _correlation_time(first: float) -> float:
+    """Return the time, in steps, of the purely coloured noise that has this first exponent."""
+    times = np.geomspace(0.05, 50, 200)
+    squares = [lag + times * np.expm1(-lag / times) for lag in (1, 2)]
+    return float(np.interp(first, np.log2(squares[1] / squares[0]) - 1, times))
 
 
 def memory_error(hurst: float) -> ScaleError:

@@ -11,8 +11,9 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.estimators.regression import equilibrated, solve_rows
 
-# Points at which a basis is evaluated at once, so that the work stays in the cache.
-CHUNK_POINTS = 8192
+# A basis is evaluated on this many values at once, so that the work stays in the cache.
+CHUNK_VALUES = 100_000
+FEWEST_POINTS = 2048
 
 
 @attrs.frozen(init=False, eq=False, repr=False)
@@ -45,32 +46,36 @@ def dense_labels(groups: IntArray) -> IntArray:
 def group_sums(values: FloatArray, labels: IntArray) -> FloatArray:
     """Add up the rows that share a dense label."""
     flat = values.reshape(len(values), -1)
-    order = np.argsort(labels, kind="stable")
-    firsts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-    sums = flat[order] if len(firsts) == len(flat) else np.add.reduceat(flat[order], firsts)
+    if flat.shape[1] <= 32:
+        sums = np.array([np.bincount(labels, column) for column in flat.T]).T
+    else:
+        order = np.argsort(labels, kind="stable")
+        sums = np.add.reduceat(flat[order], np.flatnonzero(np.diff(labels[order], prepend=-1)))
     return sums.reshape(-1, *values.shape[1:])
 
 
-def _chunks(bursts: Bursts) -> Iterator[FloatArray]:
-    size = max(CHUNK_POINTS // bursts.times.size, 1)
-    return (bursts.paths[first : first + size] for first in range(0, len(bursts), size))
+def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatArray]]:
+    """Yield runs of bursts, with the basis along their paths as (p, bursts, m)."""
+    functions = basis(bursts.paths[0, 0]).size
+    size = max(max(CHUNK_VALUES // functions, FEWEST_POINTS) // bursts.times.size, 1)
+    for first in range(0, len(bursts), size):
+        rows = slice(first, first + size)
+        yield rows, basis(bursts.paths[rows]).transpose(2, 0, 1)
 
 
 def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
     """Integrate each basis function along each path by the trapezoid rule, as (n, p)."""
     weights = np.convolve(np.diff(bursts.times), [0.5, 0.5])
-    return np.concatenate([(np.moveaxis(basis(x), -1, 0) @ weights).T for x in _chunks(bursts)])
+    return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
 
 
 def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts:
     """Subtract from each path the integral of a fitted drift along it."""
-    drift = np.concatenate(
-        [np.tensordot(coefficients.T, np.moveaxis(basis(x), -1, 0), 1) for x in _chunks(bursts)],
-        axis=1,
-    )
-    steps = (drift[:, :, 1:] + drift[:, :, :-1]) * (np.diff(bursts.times) / 2)
-    paths = bursts.paths.copy()
-    paths[:, 1:] -= np.moveaxis(np.cumsum(steps, axis=2), 0, -1)
+    paths, halves = bursts.paths.copy(), np.diff(bursts.times) / 2
+    for rows, values in _basis_values(bursts, basis):
+        drift = (coefficients.T @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+        steps = (drift[:, :, 1:] + drift[:, :, :-1]) * halves
+        paths[rows, 1:] -= np.cumsum(steps, axis=2).transpose(1, 2, 0)
     return bursts.with_paths(paths)
 
 

@@ -35,6 +35,13 @@ def _construct(cls: type, make: Callable[..., Model], parameters: Mapping[str, A
     known = parameter_fields(cls)
     for name in parameters.keys() - known:
         raise unknown_name(f"parameter of {cls.__name__}:", name, known)
+    for name, value in parameters.items():
+        if (
+            isinstance(value, str)
+            and known[name].type in (float, int, "float", "int")
+            and not known[name].converter
+        ):
+            raise InputError(f"{cls.__name__}.{name} must be a number, not {value!r}.")
     try:
         return make(**parameters)
     except EqfreeError:

@@ -7,6 +7,7 @@ elementary functions that vectorise.
 
 import inspect
 import operator
+import sys
 from typing import Any, Protocol
 
 from numba.core import ir, ir_utils
@@ -184,8 +185,12 @@ class _Rewriter:
         function = getattr(value, "py_func", value)
         if not inspect.isfunction(function):
             return None
-        from_library = is_library(_module_of(function).partition(".")[0])
-        return None if from_library and not self.is_untyped(value) else function
+        package = _module_of(function).partition(".")[0]
+        # Compiling the inside of these would only move the error away from the user's line.
+        hopeless = package in sys.stdlib_module_names or package in ("numpy", "scipy")
+        return (
+            None if is_library(package) and (hopeless or not self.is_untyped(value)) else function
+        )
 
 
 def _module_of(function: Any) -> str:
