@@ -6,7 +6,7 @@ from typing import Protocol
 
 import attrs
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtri, fdtrc
 
 from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.hierarchy import CUBIC, Hierarchy, Level
@@ -110,6 +110,20 @@ class Refiner:
             if is_next or self.matters(fitter, chosen, trial, CERTAIN):
                 margin |= trial
         return margin
+
+    def unexplained(self, fitter: Fitter, chosen: set[Level], margin: set[Level]) -> float:
+        """Measure a misfit beyond the margin that is too faint to be significant.
+
+        Returns by how much the next level's chi-square exceeds its mean, on the worst axis, over
+        the number of terms in the margin: the share by which the margin's variance falls short.
+        """
+        both, excess = chosen | margin, 0.0
+        for level in set().union(*self._trials(chosen)) - both:
+            trial = {level}
+            if margin and _is_pure(trial) and _closure(level) - trial <= both and self._size(trial):
+                size, chance = self._size(trial), self.chance(fitter, both, trial)
+                excess = max(excess, chdtri(size, np.clip(chance, CERTAIN, 1)) - size)
+        return excess / max(self._size(margin), 1)
 
     def fitted(self, fitter: Fitter, chosen: set[Level]) -> Expansion:
         basis = self.basis(chosen)

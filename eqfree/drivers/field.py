@@ -21,7 +21,7 @@ from eqfree.drivers.campaign import (
 )
 from eqfree.drivers.clock import ROWS
 from eqfree.drivers.field_box import Domain
-from eqfree.drivers.field_design import Targets
+from eqfree.drivers.field_design import Targets, landscape_targets
 from eqfree.drivers.field_roots import take_census
 from eqfree.drivers.field_survey import BoxSurvey
 from eqfree.drivers.field_timing import choose_timing, too_close
@@ -66,8 +66,8 @@ def map_field(
         ``(low, high)``, or one such pair for each variable.
     tol
         The half-width of the drift's 95% band, everywhere in the box; one, or one per variable.
-        Without it the sampler's budget is spent, on the drift over the diffusion, which is what
-        densities and passage times depend on.
+        Without it the sampler's budget is spent, on the drift over the diffusion and on its
+        integral, which densities and passage times depend on.
     callback
         Sees the field after each batch, and stops the run by returning True.
     burst
@@ -77,14 +77,13 @@ def map_field(
     points = survey.domain.points
 
     def assess(field: CoarseField) -> tuple[CoarseField, Targets]:
-        functions = field.drift_fit.basis(points)
-        widths = field.quantile * field.drift_fit.with_error(points)[1]
         if wanted is not None:
-            return field, Targets(functions, (widths / wanted).max(axis=1) ** 2)
+            widths = field.quantile * field.drift_fit.with_error(points)[1]
+            return field, Targets(field.drift_fit.basis(points), (widths / wanted).max(axis=1) ** 2)
         assert survey.loudness is not None
-        shares = widths / (widths.mean(axis=0) + np.finfo(float).tiny)
-        shares /= survey.loudness.by_variable(points)
-        return field, Targets(functions, np.square(shares).sum(axis=1), worst=False)
+        return field, landscape_targets(
+            field.drift_fit, points, survey.loudness.by_variable(points)
+        )
 
     if wanted is not None:
         survey.aim = wanted

@@ -7,12 +7,15 @@ point's share grows with how much a burst there lowers the variance at the targe
 import attrs
 import numpy as np
 
+from eqfree.coarse.expansion import Expansion
 from eqfree.core.arrays import FloatArray
 
 # This share of each batch is spread evenly, since a variance says nothing of what the basis lacks.
 EVEN_SHARE = 0.2
 ITERATIONS = 40
 RIDGE = 1e-9
+# Passage times are exponential in the integral, so it counts this much more than the drift itself.
+INTEGRAL_WEIGHT = 8
 
 
 @attrs.frozen(eq=False)
@@ -26,6 +29,20 @@ class Targets:
     functions: FloatArray
     squares: FloatArray
     worst: bool = True
+
+
+def landscape_targets(drift: Expansion, points: FloatArray, noise: FloatArray) -> Targets:
+    """Aim at the drift over the (n, d) ``noise`` and, along a line, at the integral of that."""
+    functions = drift.basis(points)
+    errors, tiny = drift.with_error(points)[1], np.finfo(float).tiny
+    squares = np.square(errors / (errors.mean(axis=0) + tiny) / noise).sum(axis=1)
+    if points.shape[1] > 1:
+        return Targets(functions, squares, worst=False)
+    integrals = np.cumsum(functions / noise, axis=0)
+    integrals -= integrals.mean(axis=0)
+    heights = np.square(integrals @ drift.deviations[..., 0].T).sum(axis=1)
+    heights *= INTEGRAL_WEIGHT * squares.sum() / (heights.sum() + tiny)
+    return Targets(np.vstack([functions, integrals]), np.append(squares, heights), worst=False)
 
 
 def best_shares(

@@ -72,7 +72,9 @@ def fit_banded(
     least = total_degree(fitter.healed.dimension, least_degree)
     levels = refiner.refine(fitter, least, guess)
     margin = refiner.margin(fitter, levels)
-    options = [refiner.misfit(fitter, levels, margin)]
+    misfit = refiner.misfit(fitter, levels, margin)
+    inflation = np.sqrt(1 + refiner.unexplained(fitter, levels, margin))
+    options = [attrs.evolve(misfit, deviations=inflation * misfit.deviations)]
     if (finest := max(map(max, levels))) >= refiner.frame.degree + FINE_HALVINGS:
         # Still finer cells may be narrower than a burst's spread, and so cost far more than they
         # show. Unless the data call for them, what the last halving changed bounds them.
