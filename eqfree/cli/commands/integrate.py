@@ -1,0 +1,47 @@
+"""``eqfree integrate``."""
+
+import argparse
+from typing import Any
+
+import eqfree as eq
+from eqfree.cli.model_options import add_estimator_option, build_estimator
+from eqfree.cli.output import add_output_options, report
+from eqfree.cli.sampling_options import add_sampling_options, build_sampler
+from eqfree.cli.vectors import add_start_and_tolerance, add_vector
+
+POINTS = 101
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("integrate", help="follow the coarse drift over a long time")
+    add_sampling_options(parser)
+    add_start_and_tolerance(parser)
+    add_vector(
+        parser,
+        "--times",
+        f"the times to report, from the start on; two give {POINTS} evenly spaced ones",
+        required=True,
+    )
+    parser.add_argument("--max-step", type=float, metavar="T", help="the longest coarse step")
+    add_estimator_option(parser)
+    add_output_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from eqfree.core.inputs import as_times
+
+    times = as_times(arguments.times, "--times")
+    report(
+        arguments,
+        lambda: eq.integrate_projective(
+            build_sampler(arguments),
+            arguments.x0,
+            np.linspace(times[0], times[1], POINTS) if times.size == 2 else times,
+            tol=arguments.tol,
+            estimator=build_estimator(arguments),
+            max_step=arguments.max_step,
+        ),
+    )

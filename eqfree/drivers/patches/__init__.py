@@ -1,0 +1,1 @@
+"""The patch scheme: a fine lattice, simulated on small patches that interpolation couples."""

@@ -1,0 +1,1 @@
+"""Projective integration: long coarse steps on the velocities that short bursts show."""
