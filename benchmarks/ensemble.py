@@ -108,9 +108,7 @@ if __name__ == "__main__":
         recorded = ours(Polynomial(), 2, steps)().paths.nbytes
         extra = tracemalloc.get_traced_memory()[1] - recorded
         tracemalloc.stop()
-        print(
-            f"{steps} steps: {recorded / 1e6:.1f} MB recorded, {extra / 1e6:.1f} MB more at the peak"
-        )
+        print(f"{steps} steps: {recorded / 1e6:.1f} MB recorded, {extra / 1e6:.1f} MB more")
     for run in ("first", "second"):
         began = time.perf_counter()
         command = [

@@ -11,9 +11,7 @@ print(*roots, sep="\n")
 
 model = eq.load_model("multiscale-ou", rate=1.0, centre=0.5)
 root = eq.find_root(eq.Sampler(model, rng=1), 0.0, tol=0.02, estimator=eq.PVariation())
-print(
-    f"\nThe multiscale OU process by p-variation. Its root is 0.5, its diffusion {model.sigma**2:g}."
-)
+print(f"\nThe multiscale OU process by p-variation. Root 0.5, diffusion {model.sigma**2:g}.")
 print(root)
 
 figure = pathlib.Path("figures", "demo.png")

@@ -56,7 +56,7 @@ def add_estimator_option(parser: argparse.ArgumentParser) -> None:
         "--estimator",
         default="least-squares",
         metavar="NAME",
-        help="least-squares (the default), p-variation, or with settings: p-variation:p=1.5,eps=0.1",
+        help="least-squares (default), p-variation, or with settings: p-variation:p=1.5,eps=0.1",
     )
 
 

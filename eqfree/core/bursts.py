@@ -64,8 +64,8 @@ class Bursts:
         self._fill(times, paths, starts, _as_labels(groups, count), named, provenance)
 
     def _fill(self, *values: Any) -> None:
-        for field, value in zip(attrs.fields(Bursts), values, strict=True):
-            object.__setattr__(self, field.name, value)
+        for name, value in zip(attrs.fields_dict(Bursts), values, strict=True):
+            object.__setattr__(self, name, value)
 
     @classmethod
     def from_checked(cls, *fields: Any) -> Self:

@@ -135,7 +135,7 @@ class Campaign:
         return survey.fit()
 
     def plan(self, bursts: float, share: float, check: bool = False) -> None:
-        """Set the next batch, with ``share`` of it in groups; with ``check``, enough for bias checks."""
+        """Set the next batch, ``share`` of it in groups; with ``check``, enough to measure bias."""
         survey = self.survey
         bursts = min(max(bursts, survey.capacity / 8 if survey.banked else 8), survey.capacity / 2)
         bursts = min(bursts, self.affordable)
@@ -169,8 +169,10 @@ class Campaign:
         own, richer, later = (
             transformed(fit.drift(x), gain) for fit in (surface, fits.richer, fits.later)
         )
+        # Weak instruments make a rich fit wild, by more than its own standard error says.
+        wild = (richer.noise > 2 * own.noise).any()
         cheap = (richer.noise < 1.1 * own.noise).all()
-        basis = (own.bias_against(richer, 2.0 if cheap else 9.0) / goal).max()
+        basis = (own.bias_against(richer, 2.0 if cheap else 25.0 if wild else 9.0) / goal).max()
         healing = (own.bias_against(later, 9.0) / goal).max()
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
         if not (
@@ -272,7 +274,7 @@ class Campaign:
         if self.stalls > MOST_STALLS:
             raise ConvergenceError(
                 f"The half-width has stopped at {answer.half_width.max():.2g}, above tol. What is "
-                "left is bias from healing, curvature or rounding, which more bursts cannot remove. "
+                "left is bias from healing, curvature or rounding, which bursts cannot remove. "
                 "Ask for a wider tol, or improve the lift."
             )
         return narrow

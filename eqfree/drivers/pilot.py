@@ -23,7 +23,7 @@ LONGEST = 0.6
 MOST_DOUBLINGS = 20
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
 # Where the bursts of a group part, their differences are noisy and need a longer lever.
-SPREADS = (2.5, 3.7)
+SPREADS = (2.5, 4.5)
 # A chi-square on three degrees of freedom that chance passes in under one scan of ten.
 CLEAR_EFFECT = 14.0
 FIRST_BURSTS = 16
@@ -68,7 +68,7 @@ def noise_of(surface: Surface, central: Bursts, skip: int) -> tuple[Bursts, Bool
 
 
 def noise_memory(surface: Surface, central: Bursts) -> tuple[int, float | None]:
-    """Return the rows over which the noise has memory, and its Hurst exponent if that never ends."""
+    """Return the rows over which the noise has memory, and its Hurst exponent if endless."""
     if central.times.size < 9:
         return 0, None
     measured = measure_displacement(noise_of(surface, central, 1)[0])
@@ -134,7 +134,7 @@ def _own_effect(groups: Bursts, basis: Monomials) -> float:
         own = offsets[:, axis, None] ** [1, 2, 3]
         table = np.column_stack([np.delete(offsets, axis, axis=1), own, moves[:, axis]])
         table -= group_sums(table, labels)[labels] / 3
-        *_, linear, square, cube, rest = np.linalg.qr(table, mode="r")[:, -1] ** 2
+        *_, linear, square, cube, rest = np.linalg.qr(table).R[:, -1] ** 2
         noise = rest / (2 * len(table) // 3 - table.shape[1] + 1)
         if linear + square + cube > (CLEAR_EFFECT + 3 * np.log(groups.dimension)) * noise:
             largest = max(largest, (linear + square + cube) / np.square(own[:, 0]).sum())
@@ -170,7 +170,7 @@ def changes_with_start(survey: Survey, shifts: list[float], negligible: FloatArr
 
 
 def refuse_frozen_noise(survey: Survey, paths: FloatArray) -> None:
-    """Stop a simulator whose bursts are all the same rough path, since its interval would be false."""
+    """Stop a simulator whose bursts are all one rough path: its interval would be false."""
     late = np.diff(paths[:, paths.shape[1] // 4 :], axis=1)
     if late.shape[1] < 8:
         return
@@ -179,7 +179,7 @@ def refuse_frozen_noise(survey: Survey, paths: FloatArray) -> None:
     size = np.maximum(np.abs(path - path.mean(axis=0)).max(axis=0), 0.02 * survey.radius)
     if ((rough > 0.5 * size) & (late.std(axis=0).max(axis=0) < 0.01 * rough)).any():
         raise SimulationError(
-            f"{type(survey.sampler.model).__name__} gives the same noisy path for every seed, so an "
+            f"{type(survey.sampler.model).__name__} gives one noisy path for every seed, so an "
             "interval from its bursts would be false. Draw all randomness from rng, or pass its "
             "seed on. If the model is deterministic and chaotic, make its lift random."
         )

@@ -77,7 +77,7 @@ def merged(first: Coefficients, second: Coefficients, share: float) -> Coefficie
         deviations = parts[0] + parts[1]  # as if each block held data of both
     else:
         flat = np.concatenate(parts).reshape(-1, first.values.size)
-        deviations = np.linalg.qr(flat, mode="r").reshape(-1, *first.values.shape)
+        deviations = np.linalg.qr(flat).R.reshape(-1, *first.values.shape)
     return Coefficients(
         (1 - share) * first.values + share * second.values, deviations, first.freedom
     )

@@ -81,7 +81,7 @@ def find_root(
         scan_time_scales(survey, floor, fixed=burst is not None)
         if depends_on_time(survey):
             raise InputError(
-                f"{type(sampler.model).__name__} depends on time: the same noise gives another path "
+                f"{type(sampler.model).__name__} depends on time: the same noise gives a new path "
                 "from a later start, so it has no root. For periodic forcing, use eq.find_orbit."
             )
         return _summary(search, search.run(callback, lambda: _summary(search, converged=False)))

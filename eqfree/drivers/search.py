@@ -22,6 +22,7 @@ from eqfree.drivers.campaign import (
     wants_stop,
 )
 from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.renewal import renew
 from eqfree.drivers.stepping import Stepper
 from eqfree.drivers.zeros import (
     Zero,
@@ -41,6 +42,8 @@ CLEAR, MOVE, SURE = 2.0, 3.5, 10.0
 # Relative errors of the Jacobian: enough to step on, and enough to end on.
 STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
 MOST_ROUNDS = 120
+# A guess at a search's size, while no root is in sight to say better.
+TYPICAL_BURSTS = 20_000
 MOST_UNDECIDED_BURSTS, MOST_FLAT_BURSTS = 100_000, 5000
 
 
@@ -104,7 +107,7 @@ class Search:
             rough = np.max([0.5 * drift.noise, 0.05 * speed, rounding], axis=0)
             healed = tuner.heal(surface, np.eye(survey.dimension), rough, rough)
         zero = zero if healed is surface else self._locate(healed)
-        self.surface, self.answer = healed, zero and zero.interval
+        self.surface, self.answer = healed, zero.interval if zero else None
         if zero and self._is_premature(healed, zero):
             self.answer = None
             self._explore(healed, None, may_move=False)
@@ -179,13 +182,19 @@ class Search:
         strength = significance(surface.drift(centre))
         vague = slope_error(surface, centre) > STEP_SLOPE and not activity.flat
         moving = may_move and strength > (SURE if vague and not zero else MOVE)
-        if not moving and tuner.unsettled_rounds > 1 and not tuner.lengthen(activity):
+        if not moving and tuner.unsettled_rounds > 1:
+            if tuner.lengthen(activity):
+                return
             tuner.require_separation(activity)
-        elif not survey.pool.batches or tuner.adapt_length(activity, survey.count / 20_000):
+        if tuner.adapt_length(activity, survey.count / TYPICAL_BURSTS):
             return
         if moving:
-            step = self.stepper.step(surface, activity.flat, strength > SURE) if not zero else None
-            self._go(zero.x if zero else centre + step, surface)
+            step = (
+                self.stepper.step(surface, activity.flat, strength > SURE)
+                if not zero
+                else zero.x - centre
+            )
+            self._go(centre + step, surface)
             campaign.plan(survey.count / 2 if zero and survey.pool.batches else 0, 0.2)
             if not zero and (np.abs(survey.centre - centre) < 0.01 * np.abs(step)).all():
                 self.stepper.reversals += 1  # the edge of the domain is in the way
@@ -221,9 +230,10 @@ class Search:
 
     def _go(self, x: FloatArray, surface: Surface) -> None:
         survey = self.campaign.survey
-        self.campaign.tuner.travel_to(
-            pulled_inside(survey.sampler, survey.centre, x[None])[0], surface
-        )
+        centre = pulled_inside(survey.sampler, survey.centre, x[None])[0]
+        if (np.abs(centre - survey.centre) > survey.radius / 4).any():
+            survey.sampler = renew(survey.sampler, centre)
+        self.campaign.tuner.travel_to(centre, surface)
 
     def _count_round(self, wandering: bool) -> None:
         self.wandering += wandering

@@ -18,7 +18,7 @@ def damped_newton(surface: Surface) -> FloatArray:
     rows = np.vstack([jacobian.value * ratios, *(jacobian.deviations * ratios)])
     wanted = np.zeros(len(rows))
     wanted[: scale.size] = -surface.value(centre) / scale
-    return np.linalg.lstsq(rows, wanted)[0]
+    return np.asarray(np.linalg.lstsq(rows, wanted)[0], dtype=np.float64)
 
 
 @attrs.define(eq=False)

@@ -21,7 +21,7 @@ POOL_VALUES = 4_000_000
 FINE_BURSTS = 128
 # Where groups part, most singles start this share of the radius off centre. That costs the value
 # of the drift almost nothing, and gives its slope as well as the groups do.
-SCATTER = (0.0, 0.2)
+SCATTER = (0.0, 0.14)
 CENTRAL_SINGLES = 128
 # Groups beyond what a basis needs: few if their differences are free of noise, and else more.
 SPARE_GROUPS = (14, 70)
@@ -143,7 +143,7 @@ class Survey:
 
     def fit(self) -> Surface:
         surface = self.fit_with(basis_ladder(self.dimension)[self.level], self.healing)
-        return self._with_bank(surface, self.banked and self.banked.main)
+        return self._with_bank(surface, "main")
 
     def later_healing(self) -> int:
         return min(self.healing + max(self.healing // 2, 1), self.clock.rows - 1)
@@ -154,13 +154,14 @@ class Survey:
         later = self.fit_with(powers[0], self.later_healing())
         return Fits(
             main,
-            self._with_bank(richer, self.banked and self.banked.richer),
-            self._with_bank(later, self.banked and self.banked.later),
+            self._with_bank(richer, "richer"),
+            self._with_bank(later, "later"),
         )
 
-    def _with_bank(self, surface: Surface, banked: Surface | None) -> Surface:
-        if banked is None:
+    def _with_bank(self, surface: Surface, name: str) -> Surface:
+        if self.banked is None:
             return surface
+        banked: Surface = getattr(self.banked, name)
         share = len(self.pool) / self.count
         return Surface(surface.basis, merged(banked.coefficients, surface.coefficients, share))
 
@@ -191,5 +192,5 @@ class Survey:
         return float(np.interp(self.parting, [0.05, 0.3], values))
 
     def group_share(self) -> float:
-        """Return the share of bursts to run in groups: little if their members follow each other."""
-        return float(np.clip(0.25 * self.parting, 0.03, 0.2))
+        """Return the share of bursts to run in groups: little if they do not part."""
+        return float(np.clip(0.33 * self.parting, 0.03, 0.2))

@@ -99,7 +99,7 @@ class Tuner:
         return survey.fit() if changed else surface
 
     def slope_wanders(self, fits: Fits, x: FloatArray) -> bool:
-        """Say whether the Jacobian still changes along the bursts, as a hidden slow variable makes it.
+        """Say whether the Jacobian changes along the bursts, as under a hidden slow variable.
 
         A good lift hides such a variable from the mean path, but not from differences of paths.
         """
@@ -124,13 +124,14 @@ class Tuner:
             raise self.unsettled(activity)
 
     def require_healed(self, activity: Activity, goal: FloatArray, lenient: bool) -> None:
-        """Refuse an answer whose bursts never settled, unless a fast decay explains what is left."""
+        """Refuse an answer whose bursts never settled, unless a fast decay explains the rest."""
         explained = 0 < self.fast_time < self.survey.clock.length / 8
         if not explained or not (lenient or (self.leftover < goal / 3).all()):
             raise self.unsettled(activity)
 
     def unsettled(self, activity: Activity) -> ScaleError:
         length = self.survey.clock.length
+        settling = max(4 * self.fast_time, length / 2)
         way_out = (
             "Give a longer burst=, or none."
             if self.fixed
@@ -140,7 +141,7 @@ class Tuner:
             )
         )
         return ScaleError(
-            f"The fast variables take {max(4 * self.fast_time, self.survey.scales.healing):.2g} time "
+            f"The fast variables take {settling:.2g} time "
             f"units or more to settle, and the slow ones change in "
             f"{length / max(activity.most, 1e-300):.2g}. {way_out}"
         )

@@ -9,7 +9,7 @@ import functools
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.arrays import BoolArray, FloatArray, IntArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
@@ -66,7 +66,7 @@ class Displacement:
             :, None
         ] * size
 
-    def is_past_ballistic(self, index: int) -> FloatArray:
+    def is_past_ballistic(self, index: int) -> BoolArray:
         """Smooth paths have S = 3 k MSD(1) / dt, which this excludes at small lags."""
         slope = self.slopes[index]
         return (self.first == 0) | ((slope > 0) & (self.lags[index] * self.first >= 0.7 * slope))
@@ -113,7 +113,11 @@ class Displacement:
         errors = np.sqrt(np.diag(self.covariance))[:, None] * np.maximum(self.slopes, self.chords)
         index = self.chosen()
         lag = self.lags[-1 if index is None else index] * self.step
-        return LagCurve(self.lags * self.step, Estimate.symmetric(self.slopes, errors), float(lag))
+        return LagCurve(
+            self.lags.astype(np.float64) * self.step,
+            Estimate.symmetric(self.slopes, errors),
+            float(lag),
+        )
 
 
 def centred(bursts: Bursts) -> tuple[FloatArray, IntArray]:

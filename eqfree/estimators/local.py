@@ -144,7 +144,7 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
     speed /= bursts.step
     velocities = Velocities.of(residuals.window(rows or 0))
     noise = standard_error(velocities.deviations.mean(axis=1))
-    # Carrying the drift from where the paths went back to the start magnifies a bias, as it does noise.
+    # Carrying the drift from the paths back to their start magnifies bias, as it does noise.
     gain = np.maximum(
         np.divide(fitted.drift.noise, noise, out=np.ones_like(noise), where=noise > 0), 1
     )

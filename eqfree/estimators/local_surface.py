@@ -103,7 +103,7 @@ class LocalDesign:
                 break
         else:
             raise InputError(
-                f"{len(self.bursts)} burst(s) of {self.bursts.times.size} times, from these starts, "
+                f"{len(self.bursts)} burst(s) of {self.bursts.times.size} times, from such starts "
                 f"do not determine a drift of degree {tried}. Supply more bursts, from more starts."
             )
         for higher in range(max(tried + 1, 2), max(tried + 1, HIGHEST_DEGREE) + 1):

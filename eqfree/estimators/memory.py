@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import ScaleError
 from eqfree.estimators.displacement import Displacement
 
@@ -25,7 +25,7 @@ def memory_exponent(measured: Displacement) -> float | None:
     return None
 
 
-def _is_power_law(excess: FloatArray, errors: FloatArray, lags: FloatArray) -> bool:
+def _is_power_law(excess: FloatArray, errors: FloatArray, lags: IntArray) -> bool:
     """Test whether 2H - 1, measured octave by octave, stays what it is in the first."""
     first = excess[0]
     if not max(WEAKEST, 3.5 * errors[0]) < abs(first) < STRONGEST:

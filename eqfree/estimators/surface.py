@@ -21,6 +21,7 @@ def basis_ladder(dimension: int) -> tuple[IntArray, ...]:
     The first is cubic: noise spreads the bursts, and curvature turns that spread into drift.
     Products of variables are cut where their number would outgrow the data.
     """
+    levels: list[tuple[int, ...]]
     if dimension == 1:
         levels = [(3,), (5,), (7,), (9,)]
     elif dimension == 2:

@@ -60,7 +60,7 @@ class Velocities:
         return Uncertain(weights @ self.mean, weights @ self.deviations, len(self.deviations) - 1)
 
     def trend_at_start(self, degree: int, earlier: int = 0) -> Uncertain:
-        """Fit a polynomial in time; return how far it lies from its own mean ``earlier`` rows before the first."""
+        """Fit a polynomial in time; return it at row ``-earlier``, less the mean velocity."""
         middles = ((self.edges[1:] + self.edges[:-1]) / 2 + earlier) / self.edges[-1]
         weights = np.linalg.pinv(np.vander(middles, min(degree + 1, len(middles))))[-1]
         return self.combined(weights - np.diff(self.edges) / self.edges[-1])

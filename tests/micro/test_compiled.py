@@ -224,7 +224,8 @@ def test_the_disk_cache_is_used_and_sees_an_edit_in_another_file(tmp_path):
         "    def drift(self, z, t): return (forces.push(z[0]),)\n"
         "    def noise(self, z, t): return (0.0,)\n"
         "end = eq.Sampler(Pushed()).sample(1.0, [0, 1], 1).paths[0, 1, 0]\n"
-        "print(end, sum(len(f.stats.cache_misses) for p in _PROGRAMS.values() for f in p.compiled.values()) > 0)"
+        "kernels = [f for p in _PROGRAMS.values() for f in p.compiled.values()]\n"
+        "print(end, any(f.stats.cache_misses for f in kernels))"
     )
 
     def run(factor):

@@ -56,7 +56,7 @@ class Root:
     x : (d,) Estimate
     jacobian, diffusion : (d, d) Estimates
         ``jacobian[i, j]`` is the derivative of drift i by variable j. Both are None for a
-        system so large that it is solved without matrices, and then only the leading rates are given.
+        system so large that it is solved without matrices; only its leading rates are given.
     rates, frequencies : (d,) Estimates
         The real and imaginary parts of the Jacobian's eigenvalues, largest real part first.
     stable

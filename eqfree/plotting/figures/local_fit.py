@@ -31,8 +31,10 @@ def draw_plateau(fit: LocalFit, ax: Axes) -> None:
         band(ax, curve.lags, curve.slope[:, axis], name, colour)
         if diffusion:
             entry = diffusion[axis, axis]
-            ax.axhline(entry.value, color=ANSWER, linewidth=1, label=None if axis else "reported")
-            ax.axhspan(entry.low, entry.high, color=ANSWER, alpha=0.12, linewidth=0)
+            ax.axhline(
+                float(entry.value), color=ANSWER, linewidth=1, label=None if axis else "reported"
+            )
+            ax.axhspan(float(entry.low), float(entry.high), color=ANSWER, alpha=0.12, linewidth=0)
     if curve.chosen:
         ax.axvline(curve.chosen, color=DATA, linestyle=":", label="lag on the plateau")
     ax.set_xscale("log")

@@ -74,9 +74,8 @@ def draw_starts(result: Any, ax: Axes) -> None:
     radii = np.array([step.scales.radius for step in result.history])
     variables = result.variables
     if len(variables) == 2:
-        ax.errorbar(
-            *centres.T, xerr=radii[:, 0], yerr=radii[:, 1], fmt="none", color=SECOND, alpha=0.25
-        )
+        x, y = centres.T
+        ax.errorbar(x, y, xerr=radii[:, 0], yerr=radii[:, 1], fmt="none", color=SECOND, alpha=0.25)
         ax.plot(*centres.T, ".-", color=SECOND, label="centre, and reach of the starts")
         ax.plot(*result.x.value, "o", color=ANSWER, label="answer")
         label(ax, variables[0].label, variables[1].label, "Starts tried")
