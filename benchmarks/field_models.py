@@ -1,4 +1,4 @@
-"""Simulators whose drifts are not polynomials, or have several variables, with their coarse limits."""
+"""Simulators whose drifts are not polynomials, or have several variables."""
 
 import math
 

@@ -62,9 +62,7 @@ if __name__ == "__main__":
             ]
         )
     shares, (*_, reach, saving) = np.mean(rows, axis=0), np.median(rows, axis=0)
-    print(
-        f"Micro time {budget}: covers {shares[0]:.2f}; median reach +{reach:.0%}, saving {saving:.0f}x"
-    )
+    print(f"Time {budget}: covers {shares[0]:.2f}; median reach +{reach:.0%}, saving {saving:.0f}x")
     print(
         f"Within 30%: the value in {shares[1]:.2f} of runs, the whole interval in {shares[2]:.2f}"
     )

@@ -20,11 +20,16 @@ def ours(x, dt, degree, points):
     return field.drift(points).value.ravel(), field.diffusion(points).value.ravel()
 
 
-def kramersmoyal(x, dt, degree, points):
+def kramersmoyal(x, dt, degree, points, **options):
     from kramersmoyal import km
 
-    moments, edges = km(x, powers=2)
+    moments, edges = km(x, **options)
     return [np.interp(points, edges[0], order * moments[order] / dt) for order in (1, 2)]
+
+
+def kramersmoyal_two_moments(*arguments):
+    """Its default is four moments, of which drift and diffusion need two."""
+    return kramersmoyal(*arguments, powers=2)
 
 
 def pydaddy(x, dt, degree, points):
@@ -70,7 +75,8 @@ TOOLS = (ours, kramersmoyal, pydaddy, force_inference, pymle)
 
 def compare(case, repeats, tools, mean=0.0):
     print(
-        f"\n{case.name}, dt {case.dt}, mean {mean}, {repeats} repeats\n{'':18}drift RMSE  diffusion RMSE"
+        f"\n{case.name}, dt {case.dt}, mean {mean}, {repeats} repeats\n"
+        f"{'':18}drift RMSE  diffusion RMSE"
     )
     degree = 1 if case.name.startswith("OU") else 3
     series = [case.make(np.random.default_rng([0, repeat])) for repeat in range(repeats)]
@@ -95,13 +101,13 @@ def speed():
         "well, eps 0.1": (driven(rng, 0, 0.7, 0.1, 0.002, 10**7, 1), 0.002),
     }
     for name, (x, dt) in series.items():
-        for tool in TOOLS[:2]:
+        for tool in (ours, kramersmoyal, kramersmoyal_two_moments):
             seconds = []
             for _ in range(4):
                 began = time.perf_counter()
                 tool(x, dt, None, np.zeros(1))
                 seconds.append(time.perf_counter() - began)
-            print(f"{name:16}{tool.__name__:14}{min(seconds):6.2f} s")
+            print(f"{name:16}{tool.__name__:26}{min(seconds):6.2f} s")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class Expansion:
 
     def with_error(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the values and standard errors at (n, d) states, each (n, outputs)."""
-        roots = np.linalg.qr(self.deviations.transpose(2, 0, 1), mode="r").swapaxes(1, 2)
+        roots = np.asarray(np.linalg.qr(self.deviations.transpose(2, 0, 1), mode="r")).mT
         values, errors = np.empty((2, len(x), self.values.shape[1]))
         count = max(1, CHUNK_NUMBERS // self.values.size)
         for first in range(0, len(x), count):
@@ -67,7 +67,7 @@ class Expansion:
 
     def active(self) -> Self:
         """Drop the terms that serve only the error."""
-        used = self.values.any(axis=1)
+        used = np.asarray(self.values.any(axis=1))
         used[0] = True
         basis = attrs.evolve(self.basis, terms=self.basis.terms[used])
         return type(self)(basis, self.values[used], self.deviations[:, used])

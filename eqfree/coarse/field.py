@@ -223,7 +223,7 @@ class CoarseField:
             notes.append(("cost", self.cost))
         return notes
 
-    def _pair(self, row: int, column: int, joint: str) -> str:
+    def _pair(self, row: np.integer, column: np.integer, joint: str) -> str:
         return joint.join(self.variables[axis].name for axis in sorted({row, column}))
 
     def _states(self, x: ArrayLike, name: str = "x", wrap: bool = True) -> FloatArray:

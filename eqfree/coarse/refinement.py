@@ -111,7 +111,14 @@ class Refiner:
                 margin |= trial
         return margin
 
-    def unexplained(self, fitter: Fitter, chosen: set[Level], margin: set[Level]) -> float:
+    def remainder(self, fitter: Fitter, chosen: set[Level]) -> Expansion:
+        """Return the misfit of the margin, with its error widened for what may lie beyond."""
+        margin = self.margin(fitter, chosen)
+        misfit = self.misfit(fitter, chosen, margin)
+        inflation = np.sqrt(1 + self._unexplained(fitter, chosen, margin))
+        return attrs.evolve(misfit, deviations=inflation * misfit.deviations)
+
+    def _unexplained(self, fitter: Fitter, chosen: set[Level], margin: set[Level]) -> float:
         """Measure a misfit beyond the margin that is too faint to be significant.
 
         Returns by how much the next level's chi-square exceeds its mean, on the worst axis, over

@@ -78,7 +78,7 @@ class Region:
     def holds(self, x: FloatArray, margin: float = MARGIN) -> BoolArray:
         """Say which of (n, d) points lie in the box or its ``margin``, and near the data."""
         x, slack = self.wrapped(x), (margin + 1e-9) * self.width
-        inside = ((x >= self.low - slack) & (x <= self.high + slack)).all(axis=1)
+        inside = np.asarray(((x >= self.low - slack) & (x <= self.high + slack)).all(axis=1))
         if self.reach < np.inf and inside.any():
             inside[inside] = self.distances(x[inside]) <= self.reach
         return inside

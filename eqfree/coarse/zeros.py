@@ -48,7 +48,7 @@ def separation(x: FloatArray, point: FloatArray, region: Region) -> FloatArray:
 
 def zero_deviations(drift: Expansion, x: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the deviations of a zero, (k, d), and of the Jacobian there, (k, d, d)."""
-    shifts = -np.linalg.solve(drift.jacobian(x), drift.deviations_at(x[None])[:, 0].T).T
+    shifts = -drift.deviations_at(x[None])[:, 0] @ np.linalg.inv(drift.jacobian(x)).T
     # The Jacobian is also taken at the wrong place, by as much as the zero is off.
     steps = np.diag(1e-3 * drift.basis.half)
     bends = (drift.jacobian(x + steps) - drift.jacobian(x - steps)) / 2

@@ -116,7 +116,8 @@ def find_roots(
         census = take_census(field, domain, wanted)
         doubt = census.doubt
         if wanted is not None and census.roots:
-            survey.aim = np.min([np.abs(root.jacobian.value) @ wanted for root in census.roots], 0)
+            slopes = field.drift_fit.jacobian(np.array([root.x.value for root in census.roots]))
+            survey.aim = (np.abs(slopes) @ wanted).min(axis=0)
         return census.roots, census.targets
 
     try:

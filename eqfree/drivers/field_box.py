@@ -68,9 +68,9 @@ class Domain:
     def spacing(self) -> FloatArray:
         return self.box.width / (LATTICE_POINTS[self.dimension] - 1)
 
-    def nearest(self, shares: ArrayLike) -> FloatArray:
-        """Return the liftable point that is nearest to these shares of the box's widths."""
-        offsets = (self.points - self.box.low) / self.box.width - shares
+    def nearest(self, share: float) -> FloatArray:
+        """Return the liftable point that is nearest to this share of the box's diagonal."""
+        offsets = (self.points - self.box.low) / self.box.width - share
         return self.points[np.square(offsets).sum(axis=1).argmin()]
 
     def draw(self, weights: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:

@@ -71,13 +71,11 @@ def fit_banded(
     """
     least = total_degree(fitter.healed.dimension, least_degree)
     levels = refiner.refine(fitter, least, guess)
-    margin = refiner.margin(fitter, levels)
-    misfit = refiner.misfit(fitter, levels, margin)
-    inflation = np.sqrt(1 + refiner.unexplained(fitter, levels, margin))
-    options = [attrs.evolve(misfit, deviations=inflation * misfit.deviations)]
+    options = [refiner.remainder(fitter, levels)]
     if (finest := max(map(max, levels))) >= refiner.frame.degree + FINE_HALVINGS:
         # Still finer cells may be narrower than a burst's spread, and so cost far more than they
         # show. Unless the data call for them, what the last halving changed bounds them.
+        margin = refiner.margin(fitter, levels)
         last = {level for level in levels if max(level) == finest}
         finer = {level for level in margin if max(level) > finest}
         bound = NEXT_HALVING * np.abs(

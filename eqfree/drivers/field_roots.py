@@ -61,7 +61,7 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
             continue
         roots.append(root)
         widths.append((root.x.half_width / aim).max() ** 2)
-        turns = np.linalg.solve(root.jacobian.value, zero_deviations(field.drift_fit, x)[1])
+        turns = np.linalg.inv(field.drift_fit.jacobian(x)) @ zero_deviations(field.drift_fit, x)[1]
         # The spectral radius of the entries' relative errors does not depend on units.
         looseness = np.abs(np.linalg.eigvals(standard_error(turns))).max() / JACOBIAN_ERROR
         slopes += [(row, min(looseness, MOST_CUT) ** 2) for row in basis.gradient(x).T]
@@ -81,9 +81,9 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
     doubt = ""
     if places := [*loose, *cells[np.argsort(scores)[:1]]]:
         doubt = (
-            f"The drift near ({', '.join(f'{value:.4g}' for value in places[0])}) is still too flat "
-            "to tell how many roots lie there. At a bifurcation, or if a quantity is conserved, it "
-            "will stay so."
+            f"The drift near ({', '.join(f'{value:.4g}' for value in places[0])}) is still too "
+            "flat to tell how many roots lie there. At a bifurcation, or if a quantity is "
+            "conserved, it will stay so."
         )
     return Census(roots, targets, doubt)
 
@@ -110,13 +110,14 @@ def _explains(field: CoarseField, root: Root, points: FloatArray, tol: FloatArra
     region = field.region
     centre = (region.low + region.high) / 2
     offsets = region.wrapped(points - root.x.value + centre) - centre
-    steps = np.linalg.solve(root.jacobian.value, field.drift_fit(points).T).T
+    gain = np.linalg.inv(field.drift_fit.jacobian(root.x.value))
+    steps = field.drift_fit(points) @ gain.T
     miss, distance = (
         np.linalg.norm(part / region.width, axis=1) for part in (steps - offsets, offsets)
     )
-    # Each drift may be off by CLEAR errors at once, which reaches further than the root's own error.
+    # Each drift may be off by CLEAR errors at once, which reaches past the root's own error.
     errors = field.drift_fit.with_error(root.x.value[None])[1][0]
-    reach = NEAR * np.maximum(tol, CLEAR * np.abs(np.linalg.inv(root.jacobian.value)) @ errors)
+    reach = NEAR * np.maximum(tol, CLEAR * np.abs(gain) @ errors)
     return (miss <= LINEAR * distance + 1e-9) & (np.abs(offsets) <= reach).all(axis=1)
 
 

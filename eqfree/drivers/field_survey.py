@@ -36,7 +36,7 @@ from eqfree.estimators.series.weights import Loudness
 QUANTILE = 2.05
 # Halvings of the splines that are always tried, by dimension.
 FORESIGHT = {1: 5, 2: 4, 3: 3}
-# As shares of the wanted half-width: splines that are left to the band, and bias that healing may leave.
+# As shares of the wanted half-width: splines left to the band, and bias that healing may leave.
 NEGLIGIBLE, HEALING_BIAS = 0.25, 0.1
 HEALING_BURSTS, EARLY_HEALING_BIAS = 10_000, 0.4
 # Of a known gap, the share that as a standard error keeps it within the interval. The gap that the
@@ -177,7 +177,7 @@ class BoxSurvey:
         share = HEALING_BIAS if len(residuals) >= HEALING_BURSTS else EARLY_HEALING_BIAS
         if (leftover > share * width).any():
             raise ScaleError(
-                f"The lift had not healed half way through bursts of length {residuals.duration:.3g}."
+                f"The lift had not healed half way through bursts of {residuals.duration:.3g}."
             )
         return healing, leftover
 
@@ -219,7 +219,7 @@ class BoxSurvey:
         )
 
     def _fitter(self, bursts: Bursts, responses: FloatArray, power: int) -> BurstFitter:
-        """Any function of a start is an instrument; the best is where the burst is expected to be."""
+        """Any function of a start is an instrument; the best is where the burst should go."""
         places = self._midway(bursts.starts)
         return BurstFitter(
             self._healed(bursts), places, responses, self._loudness(places) ** -power

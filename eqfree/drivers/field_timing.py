@@ -98,7 +98,8 @@ def too_close(cause: str, rate: float) -> ScaleError:
 
 def choose_timing(domain: Domain, burst: float | None) -> Timing:
     """Scan the time scales at a few places, and take the shortest bursts and the longest memory."""
-    clocks, memory, failure, is_noiseless = [], 0.0, None, True
+    clocks: list[Clock] = []
+    memory, failure, is_noiseless = 0.0, None, True
     for share in PILOT_PLACES:
         pilot = new_survey(domain.sampler, domain.nearest(share), LeastSquares(), 0.0, burst)
         try:

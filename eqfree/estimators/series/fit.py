@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.field import CoarseField
 from eqfree.coarse.hierarchy import CUBIC, Hierarchy, Level
-from eqfree.coarse.refinement import MOST_TERMS, Refiner, total_degree
+from eqfree.coarse.refinement import FALSE_ALARM, MOST_TERMS, Refiner, total_degree
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
@@ -138,7 +138,10 @@ def _choose_drift_basis(
     plateau = find_plateau(rungs)
     lag = min(max(strong), plateau.rung.lag) if plateau else max(strong)
     probe = DriftFitter(records, lag)
-    needed = refiner.refine(probe, least)
+    # The ladder's own sums give a first guess, which saves a pass through the series.
+    first_fit = DriftFitter(records, lag, sums=ladder.sums_at(lag))
+    is_curved = first > least and refiner.chance(first_fit, least, first - least) < FALSE_ALARM
+    needed = refiner.refine(probe, least, first if is_curved else ())
     if not ladder.basis.holds(refiner.basis(needed)):
         ladder = Ladder(records, refiner.basis(needed))
     rungs = ladder.climb(refiner.basis(needed))
@@ -180,7 +183,7 @@ def _fit_with_misfit(
     if fixed is not None and needed != fixed:
         drift = drift.with_misfit(refiner.misfit(fitter, fixed, needed))
     if needed != fixed:
-        misfit = refiner.misfit(probe, needed, refiner.margin(probe, needed))
+        misfit = refiner.remainder(probe, needed)
         drift = drift.with_misfit(misfit.mapped(np.diag(np.maximum(gain, 1))))
     misfit = refiner.misfit(noise_fitter, levels, refiner.margin(noise_fitter, levels))
     diffusion = (

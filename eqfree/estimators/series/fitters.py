@@ -30,7 +30,7 @@ class DriftFitter(SumsFitter):
         basis = basis.joined(self.loudness.excess.basis) if self.loudness else basis
         loudness = self.loudness.packed(basis) if self.loudness else EVEN
         setting = np.array([self.lag]), basis.layout, loudness, False
-        drift, _ = self.records.sum_blocks(lambda *block: lag_sums(*block, *setting))
+        drift, _ = self.records.sum_blocks(lag_sums, *setting)
         return drift_sums(basis, drift[:, 0])
 
 
@@ -52,9 +52,7 @@ class DiffusionFitter(SumsFitter):
         basis = attrs.evolve(basis, terms=terms)
         loudness = self.loudness.packed(basis) if self.loudness else EVEN
         setting = self.lag, basis.layout, loudness, np.array(self.drift.values, order="C")
-        cross, response, leverage = self.records.sum_blocks(
-            lambda *block: diffusion_sums(*block, *setting)
-        )
+        cross, response, leverage = self.records.sum_blocks(diffusion_sums, *setting)
         # Leaving a block out also changes the drift. Crediting the effect of that to the block's
         # own response carries the drift's error, and its correlation, into the jackknife.
         changes = self.drift.deviations * np.sqrt(len(cross) / (len(cross) - 1))

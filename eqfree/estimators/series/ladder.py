@@ -97,7 +97,7 @@ class Ladder:
             end = max(lag, 2) * 2**LAGS_PER_PASS
             lags = [later for later in self._lags() if lag <= later < end]
             setting = np.array(lags), self.basis.layout, EVEN, True
-            drift, spans = self.records.sum_blocks(lambda *block: lag_sums(*block, *setting))
+            drift, spans = self.records.sum_blocks(lag_sums, *setting)
             self._sums |= {each: (drift[:, at], spans[:, at]) for at, each in enumerate(lags)}
         return self._sums[lag]
 

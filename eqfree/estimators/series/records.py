@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -14,8 +14,6 @@ from eqfree.core.inputs import as_floats
 from eqfree.core.variables import Variable, as_variables, box
 from eqfree.kernels.series_sums import Source
 from eqfree.kernels.threads import map_threads
-
-Sums = TypeVar("Sums", bound=tuple[FloatArray, ...])
 
 MOST_VARIABLES = 20
 LEAST_STEPS = 100
@@ -60,7 +58,7 @@ class Records:
         if variables is None:
             variables = _column_names(records[0])
         named = as_variables(variables, samples.shape[1])
-        present = ~np.isnan(samples).any(axis=1)
+        present = np.asarray(~np.isnan(samples).any(axis=1))
         edges, steps = _blocks(present)
         for axis, variable in enumerate(named):
             if variable.period:
@@ -74,11 +72,13 @@ class Records:
     def source(self) -> Source:
         return self.samples, (self.region.low + self.region.high) / 2, 2 / self.region.width
 
-    def sum_blocks(self, task: Callable[[Source, int, int], Sums]) -> list[FloatArray]:
+    def sum_blocks(
+        self, kernel: Callable[..., tuple[FloatArray, ...]], *setting: Any
+    ) -> list[FloatArray]:
         """Run a kernel on each block, and stack each of its outputs as (blocks, ...)."""
         source, workers = self.source, None if self.steps > THREADED_SAMPLES else 1
         spans = list(zip(self.edges[:-1].tolist(), self.edges[1:].tolist(), strict=True))
-        sums = map_threads(lambda span: task(source, *span), spans, workers)
+        sums = map_threads(lambda span: kernel(source, *span, *setting), spans, workers)
         return [np.array(part) for part in zip(*sums, strict=True)]
 
 
@@ -94,7 +94,7 @@ def _split(values: Any) -> list[Any]:
 
 def _as_columns(record: Any) -> FloatArray:
     if np.ma.isMaskedArray(record):
-        record = record.astype(float).filled(np.nan)
+        record = np.ma.filled(record.astype(float), np.nan)
     array = as_floats(record, "values", gaps=True)
     columns = array[:, None] if array.ndim == 1 else array
     if columns.ndim != 2 or not 0 < columns.shape[1] <= MOST_VARIABLES:

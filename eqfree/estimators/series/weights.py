@@ -1,4 +1,4 @@
-"""Weighting a regression by a diffusion that varies, so that loud states do not drown quiet ones."""
+"""Weighting a regression by a diffusion that varies, lest loud states drown quiet ones."""
 
 from typing import Self
 
