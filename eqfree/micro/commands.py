@@ -72,6 +72,12 @@ def _guard(owner: int) -> IO[bytes]:
         bufsize=0,
         start_new_session=True,
     )
-    atexit.register(process.communicate)
+    atexit.register(_dismiss, process)
     assert process.stdin
     return process.stdin
+
+
+def _dismiss(guard: "subprocess.Popen[bytes]") -> None:
+    # A forked child may still hold the pipe open.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        guard.communicate(timeout=1)

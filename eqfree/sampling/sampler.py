@@ -151,8 +151,8 @@ class Sampler:
     def can_lift(self, starts: FloatArray) -> BoolArray:
         """Say which of (k, d) starts lie within the model's bounds and are feasible."""
         low, high = box(self.variables(starts.shape[1]))
-        inside = ((low <= starts) & (starts <= high)).all(axis=1)
-        if type(self.model).feasible is not MicroModel.feasible:
+        inside = np.asarray(((low <= starts) & (starts <= high)).all(axis=1))
+        if self.model.defines("feasible"):
             inside[inside] = [bool(self.model.feasible(start)) for start in starts[inside]]
         return inside
 

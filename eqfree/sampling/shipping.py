@@ -26,6 +26,7 @@ from eqfree.micro.model import MicroModel
 from eqfree.micro.request import Request, describe, run_checked
 
 _CACHED_FUNCTION = type(functools.cache(int))
+_INTERPRETER = uuid.uuid4().hex
 _LOCK = threading.Lock()
 # The models of runs that this process leads. Its own threads take them from here, since
 # unpickling a class in the process that defined it would rebind the class's methods.
@@ -51,13 +52,17 @@ class Outcome:
 @contextlib.contextmanager
 def at_home(model: MicroModel) -> Iterator[str]:
     """Give the ticket under which this process's threads find the model during a run."""
-    ticket, ended = uuid.uuid4().hex, threading.Event()
+    ticket, ended = _this_process() + uuid.uuid4().hex, threading.Event()
     _AT_HOME[ticket] = model, ended
     try:
         yield ticket
     finally:
         ended.set()
         del _AT_HOME[ticket]
+
+
+def _this_process() -> str:
+    return f"{_INTERPRETER} {os.getpid()} "
 
 
 def pack(model: MicroModel, ticket: str, *, with_source: bool) -> Parcel:
@@ -120,11 +125,11 @@ def run_chunk(
     model: MicroModel | None
     if parcel.ticket in _AT_HOME:
         model, ended = _AT_HOME[parcel.ticket]
-    elif parcel.content:
+    elif parcel.ticket.startswith(_this_process()):
+        raise CalledOff
+    else:
         with _LOCK:
             model, ended = _unpack(parcel.content, parcel.digest), threading.Event()
-    else:
-        raise CalledOff
     if model is None:
         return None
     with contextlib.ExitStack() as stack:

@@ -1,0 +1,71 @@
+"""Testing what the drivers assume of a model, before much is spent on it."""
+
+from collections.abc import Callable
+
+from numpy.typing import ArrayLike
+
+from eqfree.core.arrays import RngLike
+from eqfree.core.errors import InputError, SimulationError
+from eqfree.core.inputs import as_floats, as_point
+from eqfree.core.results.report import Finding, Report
+from eqfree.drivers import check_contract, check_laws, check_scales
+from eqfree.drivers.campaign import reporting
+from eqfree.drivers.check_bench import Bench, Verdict
+from eqfree.micro.model import MicroModel
+from eqfree.sampling.sampler import Sampler
+
+# In the order of running: scale separation finds the burst length that the later ones use.
+CHECKS: dict[str, Callable[[Bench], Verdict]] = {
+    "shapes": check_contract.shapes,
+    "lift": check_contract.lift,
+    "scale separation": check_scales.separation,
+    "healing": check_scales.healing,
+    "same seed": check_contract.same_seed,
+    "different seeds": check_contract.different_seeds,
+    "output grid": check_laws.output_grid,
+    "time step": check_laws.time_step,
+    "slower scale": check_scales.slower_scale,
+    "cost": check_contract.cost,
+}
+# Once one of these has failed, later checks would only mislead.
+ESSENTIAL = "shapes", "different seeds"
+
+
+def check_model(
+    model: MicroModel | Sampler, x: ArrayLike, *, t: float = 0.0, rng: RngLike = None
+) -> Report:
+    """Run a model near ``x`` from time ``t``, and report what would make a driver's answer wrong.
+
+    Give a Sampler in place of the model to use workers, a store or a budget.
+    """
+    if isinstance(model, Sampler) and rng is not None:
+        raise InputError("Give rng to the Sampler, not to check_model as well.")
+    sampler = model if isinstance(model, Sampler) else Sampler(model, rng=rng)
+    point = as_point(x, "x")
+    if not sampler.can_lift(point[None])[0]:
+        raise InputError(f"x = {point.tolist()} lies outside the model's domain.")
+    bench, before = Bench(sampler, point, as_floats(t, "t").item()), sampler.cost
+    findings: list[Finding] = []
+
+    def summary() -> Report:
+        return Report(
+            ok=len(findings) == len(CHECKS) and all(item.ok is not False for item in findings),
+            findings=tuple(findings),
+            variables=sampler.variables(point.size),
+            cost=sampler.cost - before,
+            provenance=sampler.provenance,
+        )
+
+    with reporting(sampler, "check_model", summary):
+        for name, check in CHECKS.items():
+            runs = all(item.ok for item in findings if item.name in ESSENTIAL)
+            verdict = _attempt(check, bench) if runs else (None, "Mend the failure above first.")
+            findings.append(Finding(name, *verdict))
+    return summary()
+
+
+def _attempt(check: Callable[[Bench], Verdict], bench: Bench) -> Verdict:
+    try:
+        return check(bench)
+    except (SimulationError, InputError) as error:
+        return False, str(error)
