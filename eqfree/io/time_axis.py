@@ -78,7 +78,7 @@ def _read(
         spans = pd.to_timedelta(text, errors="coerce")
         if (unread := (spans.isna() & (text != "")).to_numpy()).any():
             raise table.fault(int(unread.argmax()), column, "is not hours:minutes:seconds.")
-        return None, spans.dt.total_seconds().to_numpy(np.float64)
+        return None, np.asarray(spans.dt.total_seconds(), dtype=np.float64)
     if column == table.calendar().get("year"):
         dates = calendar_dates(table)
     elif kind == "date":
