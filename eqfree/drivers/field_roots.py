@@ -60,11 +60,13 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
         if not _touches(domain, root):
             continue
         roots.append(root)
-        widths.append((root.x.half_width / aim).max() ** 2)
         turns = np.linalg.inv(field.drift_fit.jacobian(x)) @ zero_deviations(field.drift_fit, x)[1]
         # The spectral radius of the entries' relative errors does not depend on units.
         looseness = np.abs(np.linalg.eigvals(standard_error(turns))).max() / JACOBIAN_ERROR
         slopes += [(row, min(looseness, MOST_CUT) ** 2) for row in basis.gradient(x).T]
+        # The interval of a root that noise may have made says nothing of the bursts needed.
+        ratio = (root.x.half_width / aim).max()
+        widths.append((min(ratio, MOST_CUT) if looseness > 1 else ratio) ** 2)
         loose += [x] if looseness > 1 else []
     if tol is None:
         widths = list(np.divide(widths, max(widths, default=0.0) + np.finfo(float).tiny))
