@@ -12,7 +12,7 @@ import eqfree as eq
 
 EXAMPLE = pathlib.Path(__file__).parents[1] / "examples" / "simulators" / "openmm_well.py"
 BOLTZMANN = 0.0083144626
-STARTS_AND_TOLERANCES = (-0.9, 0.03), (0.0, 0.06), (0.9, 0.03)
+STARTS_AND_TOLERANCES = (-0.9, 0.05), (0.0, 0.1), (0.9, 0.05)
 
 
 def main(repeats):

@@ -80,7 +80,7 @@ def dask():
     ):
         sampler = eq.Sampler(Sleeping(), rng=1, workers=client.get_executor(pure=False))
         began = time.perf_counter()
-        root = eq.find_root(sampler, 0.5, tol=0.03)
+        root = eq.find_root(sampler, 0.5, tol=0.028)
         elapsed = time.perf_counter() - began
     busy = root.cost.bursts * BURST_SECONDS / DASK_THREADS / elapsed
     print(f"find_root, {DASK_THREADS} Dask threads: {root.cost.bursts} bursts, {busy:.0%} busy")

@@ -20,6 +20,7 @@ TOO_LONG = "A burst far longer than a driver's could not be run."
 MEMORY_LAG, LONGEST_LAG, MEMORY_ROWS = 0.5, 4, 10
 MOST_MEMORY = 0.04
 MOST_AGEING = 0.08
+ADD_VARIABLE = "If there is one, add the next slowest variable to restrict() and lift()."
 HIDDEN = (
     "A hidden variable is about as slow as the coarse ones, so they have no equation of their own. "
     "Add the next slowest variable to restrict() and lift()."
@@ -28,6 +29,8 @@ HIDDEN = (
 FIT_BURSTS, MOST_FIT_BURSTS = 500, 20_000
 # The share of the relaxation time that healing may take.
 MOST_HEALING = 0.3
+# A rate under this, in units of a burst, is rounding.
+FLAT = 1e-9
 # The long bursts, as (count, recorded rows), a row being half a usual burst.
 LONG_BURSTS = 24, 256
 COMPILED_LONG_BURSTS = 64, 1024
@@ -64,13 +67,14 @@ def separation(bench: Bench) -> Verdict:
         return _ageing(bench, survey) or _memory(bench, survey.clock.length) or unfitted
     bench.fit = fit
     rate = np.abs(np.linalg.eigvals(fit.jacobian.value)).max()
-    slow = f"change in about {1 / rate:.2g}" if rate else "do not relax"
-    message = f"The coarse variables {slow}, and fast ones settle within {fit.scales.healing:.2g}."
     surely = rate - np.abs(np.linalg.eigvals(fit.jacobian.half_width)).max()
+    clear = surely * fit.scales.burst > FLAT
+    slow = f"change in about {1 / rate:.2g}" if clear else "show no clear rate"
+    message = f"The coarse variables {slow}, and fast ones settle within {fit.scales.healing:.2g}."
     if fit.scales.healing * surely > MOST_HEALING and fit.scales.healing > 1.5 * bench.clock.step:
         return False, f"{message} {HIDDEN}"
     if reason := _no_diffusion(fit):
-        return True, f"{message} Only the mean has a coarse equation. {reason}"
+        return False, f"Only the mean can have a coarse equation. {reason} {ADD_VARIABLE}"
     lag = MEMORY_LAG / max(rate, MEMORY_LAG / (LONGEST_LAG * fit.scales.burst))
     return _ageing(bench, survey) or _memory(bench, max(lag, fit.scales.burst)) or (True, message)
 
