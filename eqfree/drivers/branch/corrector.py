@@ -1,0 +1,99 @@
+"""The corrector for a few variables: local polynomials in state and parameter."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.results.branch import Event
+from eqfree.drivers.branch.aims import EventAim, PointAim
+from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.patch import Aim, Chart, Patch
+from eqfree.drivers.branch.readings import read_event, read_station
+from eqfree.drivers.branch.station import Miss, Station, Step
+
+# To find the way, a point is needed to this share of a step, but no closer than this share of the
+# diagram: the tangent comes from slopes, so noise in the place does not turn it.
+STEP_SHARE, FINEST_SHARE = 0.4, 0.012
+# A step may cost this many times the last, or this many bursts, before it is called vague.
+DEARER, CHEAP_BURSTS = 12, 6000
+
+
+@attrs.define(eq=False)
+class PatchCorrector:
+    """Reads an answer from a chart that has it, and otherwise samples a new patch.
+
+    Attributes
+    ----------
+    report
+        Called after each batch.
+    resolution : (d + 1,) array
+        The tolerances, or zeros: gaps narrower than this count as crossings.
+    scale : (d + 1,) array
+        The size of the diagram, as last heard.
+    """
+
+    report: Callable[[], None]
+    resolution: FloatArray
+    scale: FloatArray
+    charts: list[Chart] = attrs.Factory(list)
+
+    def find(
+        self, aim: Aim, guess: FloatArray, beside: Chart, most: float, known: Sequence[Chart]
+    ) -> tuple[Chart, Solution] | Miss:
+        for chart in known:
+            if (reading := chart.read(aim, guess)) and reading[1] <= 1:
+                return chart, reading[0]
+        patch = Patch.beside(beside, aim, guess, self.scale)
+        solution = patch.refine(guess, most, self.report)
+        if isinstance(solution, Miss):
+            return solution
+        self.charts.append(patch.chart())
+        return self.charts[-1], solution
+
+    def station(
+        self, aim: PointAim, guess: FloatArray, beside: Chart, most: float, known: Sequence[Chart]
+    ) -> Station | Miss:
+        found = self.find(aim, guess, beside, most, known)
+        return found if isinstance(found, Miss) else read_station(*found, aim)
+
+    def correct(self, origin: Station, step: Step) -> Station | Miss:
+        self.scale, chart = step.scale, origin.local.chart
+        goal = max(STEP_SHARE * step.length, FINEST_SHARE) * step.scale
+        aim = PointAim(step.normal, step.guess, goal, step.scale)
+        most = step.patience * max(DEARER * chart.bursts, CHEAP_BURSTS)
+        return self.station(aim, step.guess, chart, most, [chart, *self.charts[-1:]])
+
+    def crosses(self, before: Station, after: Station) -> bool:
+        goal = STEP_SHARE * np.linalg.norm((after.point - before.point) / self.scale)
+        event = self.locate("branch", [before, after], max(goal, FINEST_SHARE) * self.scale[-1])
+        return event is not None and event.kind == "branch"
+
+    def locate(self, kind: str, stations: Sequence[Station], goal: float) -> Event | None:
+        """Locate the event between the first and last of some stations, if it is there."""
+        first, last = stations[0], stations[-1]
+        guess, beside = _zero_of_test(kind, stations)
+        found = self.find(EventAim(kind, goal), guess, beside, np.inf, self.charts[::-1])
+        if isinstance(found, Miss):
+            return None
+        resolution = np.maximum(self.resolution, 1e-4 * self.scale)
+        event = read_event(kind, *found, last.point - first.point, resolution)
+        if event is None:
+            return None
+        noise = np.append(event.x.half_width, event.parameter.half_width) + first.across
+        offset, span, noise = np.linalg.norm(
+            np.array([found[1].point - guess, last.point - first.point, noise]) / self.scale, axis=1
+        )
+        return event if offset <= 1.5 * span + 2 * noise else None
+
+
+def _zero_of_test(kind: str, stations: Sequence[Station]) -> tuple[FloatArray, Chart]:
+    """Interpolate to where an event's test changes sign. Also give the nearest chart."""
+    values = np.array([station.local.tests[int(kind == "hopf")] for station in stations])
+    if values[0] * values[-1] > 0:  # the side of a pitchfork, where the test is a square
+        values = np.sqrt(np.abs(values)) * np.sign([s.tangent[-1] or 1 for s in stations])
+    index = int(np.argmax(values[:-1] * values[1:] <= 0))
+    share = abs(values[index]) / np.abs(values[index : index + 2]).sum()
+    guess = (1 - share) * stations[index].point + share * stations[index + 1].point
+    return guess, stations[index + int(share > 0.5)].local.chart

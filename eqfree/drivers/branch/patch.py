@@ -1,0 +1,310 @@
+"""A local polynomial in state and parameter, sampled until a condition's answer is narrow."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import standard_error
+from eqfree.core.uncertainty import Uncertain
+from eqfree.drivers.branch.augmented import AugmentedSampler
+from eqfree.drivers.branch.conditions import Solution, jets
+from eqfree.drivers.branch.station import Miss
+from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
+from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.pool import Pool
+from eqfree.drivers.survey import Fits, Survey
+from eqfree.drivers.tuning import Tuner
+from eqfree.estimators.surface import Surface
+
+# The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
+WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
+# In radii: an answer further than this from the centre gets a design of its own.
+TRUSTED = 0.75
+MOST_MOVES = 6
+MOST_UNRESOLVED_BURSTS = 100_000
+
+
+class Aim(Protocol):
+    """A condition to solve, and how narrowly."""
+
+    def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None: ...
+
+    def rows(self, solution: Solution) -> FloatArray:
+        """Return the linear functions of the solution whose half-widths must be under 1."""
+
+
+class PatchSurvey(Survey):
+    """A survey whose answer may rest on slopes, and so need a larger share of groups."""
+
+    sampler: AugmentedSampler
+    least_share: float = 0.0
+
+    def group_share(self) -> float:
+        return max(super().group_share(), self.least_share)
+
+
+@attrs.frozen(eq=False)
+class Chart:
+    """What is kept of a finished patch: its fits, and its scales to start the next one from.
+
+    ``leftover`` (d,) is the bias that healing leaves in the drift.
+    """
+
+    fits: Fits | None
+    leftover: FloatArray
+    tuner: Tuner
+    reach: float
+    bursts: int
+    noiseless: bool = False
+
+    def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
+        """Return ``rows @ solution.value``, with its noise and all of its bias."""
+        assert self.fits
+        own, richer, later = (
+            solution.on(fit, rows) for fit in attrs.astuple(self.fits, recurse=False)
+        )
+        gain, dt = np.abs(solution.gain(rows)), self.tuner.survey.clock.dt or np.inf
+        healing = np.maximum(own.bias_against(later), gain @ self.leftover)
+        # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
+        last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
+        rounding = gain @ last_bit / min(dt, solution.length / 16)
+        return own.with_bias(own.bias_against(richer), healing, rounding)
+
+    def holds(self, point: FloatArray) -> bool:
+        survey = self.tuner.survey
+        return bool((np.abs(point - survey.centre) <= TRUSTED * survey.radius).all())
+
+    def read(self, aim: Aim, guess: FloatArray) -> tuple[Solution, float] | None:
+        """Solve without sampling. Also give the worst half-width, as a multiple of the aim's."""
+        if not self.fits or not self.holds(guess):
+            return None
+        solution = aim.solve(self.fits.main, self.tuner.survey.clock.length, guess)
+        if not solution or not self.holds(solution.point):
+            return None
+        answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
+        return solution, float(answer.half_width.max())
+
+
+@attrs.define(eq=False, slots=False, kw_only=True)
+class Patch(Campaign):
+    """A campaign whose answer is a condition's, in units of the wanted half-widths."""
+
+    aim: Aim
+    reach: float
+    leftover: FloatArray
+    solution: Solution | None = None
+    rows: FloatArray = attrs.Factory(lambda: np.empty(0))
+
+    @classmethod
+    def beside(cls, chart: Chart, aim: Aim, guess: FloatArray, scale: FloatArray) -> "Patch":
+        """Start a patch at ``guess`` with the time scales of a neighbour."""
+        old = chart.tuner.survey
+        assert isinstance(old, PatchSurvey)
+        centre = pulled_inside(old.sampler, old.centre, guess[None])[0]
+        survey = attrs.evolve(old, sampler=old.sampler.near(centre))
+        reach = min(1.25 * chart.reach, WIDEST_REACH)
+        floor = reach * scale
+        floor[:-1] /= np.sqrt(guess.size - 1)
+        # What neighbours showed of the fast variables fades, since they change along the branch.
+        remembered = 0.9 * chart.tuner.least_healing
+        tuner = attrs.evolve(
+            chart.tuner, survey=survey, floor=floor, least_healing=remembered, lengthenings=0
+        )
+        tuner.shortest, tuner.longest = 0.0, max(tuner.longest, old.clock.length)
+        noisy = old.radius > 1.3 * chart.tuner.floor
+        survey.move(centre, np.maximum(floor, noisy * np.append(old.radius[:-1], 0)))
+        return cls(tuner=tuner, tol=None, aim=aim, reach=reach, leftover=chart.leftover)
+
+    def chart(self) -> Chart:
+        survey = attrs.evolve(self.survey, pool=Pool(), fine=None)
+        survey.forget_bank()
+        tuner = attrs.evolve(self.tuner, survey=survey, diffusion_from=None)
+        return Chart(
+            self.fits, self.leftover, tuner, self.reach, self.survey.count, self._noiseless()
+        )
+
+    def refine(self, guess: FloatArray, most: float, report: Callable[[], None]) -> Solution | Miss:
+        """Sample until the aim is met, unless that would take over ``most`` bursts."""
+        survey, moves = self.survey, 0
+        while True:
+            self.tol = np.ones(1)
+            self.groups = max(self.groups, survey.missing_groups(1))
+            surface = self._healed(self.next_fit(), guess)
+            report()
+            solution, n = self.solution, guess.size
+            if not solution or solution.on(surface, solution.rows(0, n)).noise.max() > 0.3:
+                if miss := self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS)):
+                    return miss
+                continue
+            if self._outside(solution):
+                return Miss.OUTSIDE
+            guess = solution.point
+            centre = pulled_inside(survey.sampler, survey.centre, guess[None])[0]
+            if np.abs((centre - survey.centre) / survey.radius).max() > TRUSTED:
+                moves += 1
+                if moves > MOST_MOVES:
+                    return Miss.ABSENT
+                self._recentre(centre)
+                continue
+            own = solution.on(surface, self.rows)
+            noisy, gain = own.estimate(STOPPING_WIDENING), self._gain(solution)
+            self.tol = np.ones(len(gain))
+            self._share_groups(solution, own)
+            clock, radius = survey.clock, survey.radius
+            if self.advance(surface, guess, gain, noisy, self.tol)[1] and self._reaches(surface):
+                return solution
+            if survey.clock is clock and survey.radius is radius:
+                needed = survey.count * noisy.half_width.max() ** 2
+                if needed > most and 20 * survey.count > most and (self.singles or self.groups):
+                    return Miss.VAGUE
+                self._cap_batch(most)
+                self.tuner.travel_to(survey.centre, surface)
+
+    def _cap_batch(self, most: float) -> None:
+        """Look before leaping, since a first estimate of the cost is rough."""
+        share = min(max(most / 4, self.survey.count) / max(self.singles + 3 * self.groups, 1), 1)
+        self.singles, self.groups = int(share * self.singles), int(share * self.groups)
+
+    def _reaches(self, surface: Surface) -> bool:
+        """Say whether the design is about as wide as the noise spreads the bursts."""
+        survey = self.survey
+        if survey.banked:
+            return True
+        spread = survey.pool.largest.central(1024).paths[:, -1].std(axis=0)
+        return bool((spread < survey.radius).all())
+
+    def _healed(self, surface: Surface, guess: FloatArray) -> Surface:
+        """Choose the healing that the aim calls for, and solve on the fit that it gives."""
+        survey, tuner = self.survey, self.tuner
+        drift = surface.drift(survey.centre)
+        rough = np.maximum(drift.noise, 1e-3 * survey.radius / survey.clock.length)[:-1]
+        allowance = rough / 2
+        if solution := self._solve(surface, guess):
+            effect = np.abs(solution.gain(self.rows)).max(axis=0) * np.sqrt(rough.size)
+            allowance = BIAS_SHARE / np.maximum(effect, 1e-3 / rough)
+        if survey.banked:
+            return surface
+        healed = tuner.heal(
+            surface, np.eye(rough.size, guess.size), allowance, drift.noise[:-1] / 2
+        )
+        self.leftover = np.asarray(tuner.leftover)
+        solution = solution if healed is surface else self._solve(healed, guess)
+        tuner.leftover = np.abs(solution.gain(self.rows)) @ self.leftover if solution else 0.0
+        return healed
+
+    def _solve(self, surface: Surface, guess: FloatArray) -> Solution | None:
+        self.solution = self.aim.solve(surface, self.survey.clock.length, guess)
+        if self.solution:
+            self.rows = self.aim.rows(self.solution)
+        return self.solution
+
+    def _gain(self, solution: Solution) -> FloatArray:
+        return np.pad(solution.gain(self.rows), ((0, 0), (0, 1)))
+
+    def _explore(self, surface: Surface, most: float) -> Miss | None:
+        """With no clear answer, plan a better look, or say why none will help."""
+        survey, tuner = self.survey, self.tuner
+        activity = tuner.activity(surface)
+        if (not tuner.settled and tuner.lengthen(activity)) or tuner.adapt_length(activity, 0.5):
+            return None
+        fitted, middle = surface.coefficients, np.zeros(survey.dimension)
+        jet = jets(surface, survey.clock.length, middle, fitted.values)
+        noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
+        effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
+        if not self.solution and effects.max() < 0.05:
+            tuner.require_separation(activity)
+            return Miss.ABSENT
+        if self._noiseless() and self._narrow(0.4):
+            return None
+        if survey.count > most / 2 or self._noiseless():
+            tuner.require_separation(activity)
+            return Miss.VAGUE
+        self.plan(2 * survey.count, 0.75)
+        tuner.travel_to(survey.centre, surface)
+        return None
+
+    def _outside(self, solution: Solution) -> bool:
+        """Say whether the answer lies clearly outside what the model can lift."""
+        survey, point = self.survey, solution.point
+        inside = pulled_inside(survey.sampler, survey.centre, point[None])[0]
+        noise = solution.on(solution.surface, solution.rows(0, point.size)).noise
+        return bool((np.abs(inside - point) / solution.radius > 4 * noise + 1e-3)[:-1].any())
+
+    def _recentre(self, centre: FloatArray) -> None:
+        survey = self.survey
+        assert isinstance(survey, PatchSurvey)
+        survey.forget_bank()
+        survey.pool, survey.sampler = Pool(), survey.sampler.near(centre)
+        survey.move(centre)
+
+    def _share_groups(self, solution: Solution, own: Uncertain) -> None:
+        """Split the next batch between the drift's value and its slopes, as the answer needs."""
+        survey, worst = self.survey, own.noise.argmax()
+        assert isinstance(survey, PatchSurvey)
+        errors = solution.surface.drift(solution.point).deviations @ self._gain(solution)[worst]
+        value, slope = np.square([errors, own.deviations[:, worst] - errors]).sum(axis=1)
+        share = 3 * survey.pool.groups / len(survey.pool)
+        # A group costs three bursts, and tells as much of the value as one.
+        ratio = value * (1 - 2 * share / 3) / max(slope * share, 1e-300)
+        survey.least_share = min(1 / (2 / 3 + np.sqrt(2 / 3 * min(ratio, 1e6))), 1.0)
+
+    def _noiseless(self) -> bool:
+        """Say whether the bursts from the centre all but coincide, so that errors are misfit."""
+        if not self.survey.pool.batches:
+            return False
+        ends = self.survey.pool.largest.central(64).paths[:, -1]
+        return len(ends) > 1 and bool((np.ptp(ends, axis=0) < 1e-7 * self.survey.radius).all())
+
+    def _narrow(self, factor: float) -> bool:
+        """Shrink the part of the radius that the noise does not set."""
+        survey, tuner = self.survey, self.tuner
+        if self.reach * factor < NARROWEST_REACH:
+            return False
+        free = survey.radius <= 1.3 * tuner.floor
+        self.reach, tuner.floor = self.reach * factor, tuner.floor * factor
+        centre = self.solution.point if self.solution else survey.centre
+        centre = np.clip(centre, survey.centre - survey.radius, survey.centre + survey.radius)
+        survey.radius = survey.radius * np.where(free | self._noiseless(), factor, 1.0)
+        self._recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
+        self.singles = self.groups = 0
+        return True
+
+    def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
+        assert self.solution
+        self.fits = self.fits or self.survey.careful_fits(surface)
+        return np.asarray(self.chart().measure(self.solution, self.rows).bias)
+
+    def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
+        """Change the survey if bias, or misfit that looks like noise, stands in the way."""
+        assert self.solution
+        assert self.fits
+        survey, tuner = self.survey, self.tuner
+        own, richer, later = (
+            self.solution.on(f, self.rows) for f in attrs.astuple(self.fits, recurse=False)
+        )
+        noiseless, short = self._noiseless(), own.noise > 0.3
+        misfit = own.noise * (short & (richer.noise < own.noise / 2))
+        unhealed = own.noise * (short & (later.noise < own.noise / 2))
+        basis = np.maximum(own.bias_against(richer, 9.0), misfit).max()
+        healing = np.maximum(own.bias_against(later, 9.0), unhealed).max()
+        if noiseless and healing <= BIAS_SHARE:
+            basis = max(basis, (own.noise * short).max())
+        limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
+        free = noiseless or self.reach > WIDEST_REACH / 8
+        free |= bool((survey.radius <= 1.3 * tuner.floor)[:-1].any())
+        factor = float(np.clip((BIAS_SHARE / max(basis, BIAS_SHARE)) ** 0.25, 0.2, 0.5))
+        if not (
+            (healing > max(limit, basis) and tuner.heal_longer())
+            or (basis > limit and not noiseless and tuner.enrich())
+            or (basis > 2 * limit and free and self._narrow(factor))
+            or (basis > 2 * limit and tuner.shorten())
+            or (healing > limit and tuner.heal_longer())
+            or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))
+        ):
+            return False
+        survey.forget_bank()
+        self.singles = self.groups = 0
+        return True

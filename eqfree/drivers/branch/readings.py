@@ -1,0 +1,161 @@
+"""From a solved condition to a station or an event, with intervals."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.estimate import Estimate
+from eqfree.core.results.branch import Event
+from eqfree.core.spectrum import perturbed_eigenvalues, rates_and_frequencies
+from eqfree.core.uncertainty import Uncertain
+from eqfree.core.variables import box
+from eqfree.drivers.branch.aims import PointAim, across_rows, jacobian_rows
+from eqfree.drivers.branch.brackets import SIGNIFICANT, spectral_tests, sure_sign
+from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.patch import Chart
+from eqfree.drivers.branch.station import Station
+from eqfree.drivers.campaign import STOPPING_WIDENING
+from eqfree.estimators.surface import separation_bias
+
+# Rates under this share of the fastest are taken for zero, as a centre's are.
+NEGLIGIBLE_RATE = 1e-7
+
+
+@attrs.frozen(eq=False)
+class Local:
+    """Where a station was read.
+
+    Attributes
+    ----------
+    tests : (2,) array
+        The values behind its ``determinant`` and ``pairs``.
+    jacobian : (d, d) Estimate
+    """
+
+    chart: Chart
+    aim: PointAim | None = None
+    tests: FloatArray | None = None
+    jacobian: Estimate | None = None
+
+
+def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
+    size, survey = aim.goal.size, chart.tuner.survey
+    point = solution.point
+    if not aim.normal[:-1].any():
+        point[-1] = aim.through[-1]
+    across = chart.measure(solution, aim.goal[:, None] * across_rows(solution, aim.goal))
+    heading = chart.measure(solution, solution.rows(2 * size - 1, 1))
+    turning = chart.measure(solution, across_rows(solution, _given(aim.scale, aim.goal), size))
+    flat = chart.measure(solution, jacobian_rows(solution))
+    shape = size - 1, size - 1
+    jacobian = Uncertain(
+        flat.value.reshape(shape),
+        flat.deviations.reshape(-1, *shape),
+        flat.freedom,
+        np.reshape(flat.bias, shape),
+    )
+    values, draws = perturbed_eigenvalues(jacobian.value, jacobian.all_deviations())
+    tests = spectral_tests(values)
+    errors = np.sqrt(np.mean(np.square(spectral_tests(draws) - tests), axis=0))
+    errors += NEGLIGIBLE_RATE * np.abs(values).max()
+    blurred = jacobian.with_bias(
+        separation_bias(jacobian.value, survey.scales.healing, survey.clock.step)
+    )
+    quantile = STOPPING_WIDENING * blurred.quantile().max()
+    rates, frequencies = rates_and_frequencies(blurred.value, blurred.all_deviations(), quantile)
+    return Station(
+        point=point,
+        tangent=solution.others * solution.radius,
+        across=across.estimate(STOPPING_WIDENING).half_width,
+        x=_within_bounds(chart, _at_fixed_parameter(chart, solution)),
+        rates=rates,
+        frequencies=frequencies,
+        heading=sure_sign(heading.value[0], heading.stderr[0]),
+        determinant=sure_sign(tests[0], errors[0]),
+        pairs=sure_sign(tests[1], errors[1]) if size > 2 else 1,
+        wobble=float(np.linalg.norm(turning.stderr)),
+        local=Local(chart, aim, tests, jacobian.estimate()),
+    )
+
+
+def _given(value: FloatArray | None, otherwise: FloatArray) -> FloatArray:
+    return otherwise if value is None else value
+
+
+def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:
+    """Return x at the station's own parameter.
+
+    An error across the branch slides the root along it, by a distance s with b s + a s^2 = the
+    error in the parameter. Near a fold, where b vanishes, the curvature a keeps s finite.
+    """
+    size, radius = solution.radius.size, solution.radius
+    tangent = solution.others / np.linalg.norm(solution.others)
+    second = np.einsum("i,idj,j->d", tangent, solution.slopes[:, :, 1:], tangent)
+    bend = np.linalg.lstsq(np.vstack([solution.jet[:, 1:], tangent]), np.append(second, 0))[0]
+    rows = across_rows(solution, radius)
+    shift = chart.measure(solution, rows[-1:]).estimate(STOPPING_WIDENING).half_width[0]
+    slope, room = abs(tangent[-1]), 2 * abs(bend[-1]) * shift
+    # The secant's slope, towards the fold. Past it, the interval spans both sheets.
+    if slope**2 > room:
+        secant = (slope + np.sqrt(slope**2 - room)) / 2
+    else:
+        secant = room / 2 / max(slope + np.sqrt(slope**2 + room), 1e-300)
+    slide = np.outer(tangent[:-1], rows[-1]) / np.copysign(max(secant, 1e-12), tangent[-1])
+    errors = chart.measure(solution, radius[: size - 1, None] * (rows[:-1] - slide))
+    return attrs.evolve(errors, value=solution.point[:-1]).estimate(STOPPING_WIDENING)
+
+
+def _within_bounds(chart: Chart, x: Estimate) -> Estimate:
+    survey = chart.tuner.survey
+    limits = box(survey.sampler.variables(survey.dimension)[:-1])
+    value, low, high = np.clip([x.value, x.low, x.high], *limits)
+    return Estimate(value, x.stderr, low, high)
+
+
+def read_event(
+    kind: str, chart: Chart, solution: Solution, tangent: FloatArray, resolution: FloatArray
+) -> Event | None:
+    """Read an event on the branch that has this tangent. None if its frequency may be zero.
+
+    A gap at a branch point counts if it is significant, and wider than ``resolution`` (d + 1,).
+    """
+    size, radius = solution.radius.size, solution.radius
+    errors = chart.measure(solution, radius[:, None] * solution.rows(0, size))
+    place = attrs.evolve(errors, value=solution.point).estimate(STOPPING_WIDENING)
+    x, scales = _within_bounds(chart, place[:-1]), chart.tuner.survey.scales
+    scales = attrs.evolve(scales, radius=scales.radius[:-1])
+    event = Event(kind=kind, parameter=place[-1], x=x, scales=scales)
+    last = chart.measure(solution, solution.rows(size + solution.others.size - 1, 1))
+    if kind == "hopf":
+        if sure_sign(last.value[0], last.stderr[0]) < 1:
+            return None
+        frequency = Uncertain(last.value, last.deviations, last.freedom, last.bias)
+        # The trapezoid rule turns an angle w h into 2 tan(w h / 2).
+        blur = last.value**3 / chart.tuner.survey.clock.rows**2 / 12
+        estimate = frequency.with_bias(blur).estimate(STOPPING_WIDENING)[0]
+        per_time = np.array(attrs.astuple(estimate)) / solution.length
+        return attrs.evolve(event, frequency=Estimate(*per_time))
+    if kind == "branch":
+        return _with_crossing(event, solution, last, tangent / radius, resolution / radius)
+    return event
+
+
+def _with_crossing(
+    event: Event, solution: Solution, left: Uncertain, tangent: FloatArray, resolution: FloatArray
+) -> Event | None:
+    """Find the two directions in which the drift stays zero, and keep the other branch's."""
+    plane = np.linalg.svd(solution.jet[:, 1:])[2][-2:]
+    hessian = np.einsum("idj,d->ij", solution.slopes[:, :, 1:], solution.others[:-1])
+    curvatures, axes = np.linalg.eigh(plane @ hessian @ plane.T)
+    if curvatures.prod() >= 0:
+        return None
+    reaches = (axes / np.sqrt(np.abs(curvatures))).T @ plane
+    directions = np.array([reaches[0] + reaches[1], reaches[0] - reaches[1]])
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    crossing = directions[np.abs(directions @ tangent).argmin()]
+    gap = np.sqrt(2 * np.abs(left.value)) * reaches[int(left.value[0] < 0)]
+    open_ = np.abs(left.value) > (SIGNIFICANT + 1) * left.stderr
+    if open_[0] and np.linalg.norm(gap / resolution) > 1:
+        return attrs.evolve(event, kind="near-branch")
+    crossing *= np.sign(crossing[np.abs(crossing).argmax()])
+    return attrs.evolve(event, crossing=crossing * solution.radius)
