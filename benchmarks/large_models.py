@@ -1,0 +1,146 @@
+"""Large models with roots and rates that a direct solve gives, for tests and benchmarks."""
+
+import attrs
+import numba
+import numpy as np
+from scipy.optimize import fsolve
+
+import eqfree as eq
+
+
+def chain_laplacian(size):
+    return np.diag(np.ones(size - 1), 1) + np.diag(np.ones(size - 1), -1) - 2 * np.eye(size)
+
+
+@attrs.frozen(kw_only=True)
+class WellChain(eq.MicroModel):
+    """dx = (y - x^3 + c + coupling * Laplacian x) dt + sigma dW, with a hidden y' = (x - y) / eps.
+
+    The lift sets y = ``lifted`` * x, which is poor unless that is 1. With ``shared`` off, the
+    noise depends on the start, so that common random numbers give nothing.
+    """
+
+    size: int = 30
+    c: float = 0.2
+    coupling: float = 0.5
+    sigma: float = 0.1
+    eps: float = 0.01
+    lifted: float = 1.0
+    shared: bool = True
+    unit: float = 1.0
+    dt: float = 0.004
+
+    def simulate(self, x, times, rng):
+        if not self.shared:
+            rng = np.random.default_rng([rng.integers(2**62), *x[:2].view(np.uint64).tolist()])
+        counts = self.step_counts(times)
+        kicks = self.sigma * self.dt**0.5 * rng.standard_normal((counts[-1], x.size))
+        rest = self.lifted, self.c, self.coupling, self.eps, self.dt
+        return self.unit * _chain(x / self.unit, counts, kicks, *rest)
+
+    def exact(self, guess):
+        """Return the root near ``guess``, and the eigenvalues of the whole system there."""
+        coupled, one = self.coupling * chain_laplacian(self.size), np.eye(self.size)
+        x = fsolve(
+            lambda x: x - x**3 + self.c + coupled @ x,
+            guess,
+            fprime=lambda x: coupled + np.diag(1 - 3 * x**2),
+            xtol=1e-10,
+        )
+        whole = np.block([[coupled - np.diag(3 * x**2), one], [one / self.eps, -one / self.eps]])
+        return self.unit * x, np.sort(np.linalg.eigvals(whole).real)[::-1]
+
+
+@numba.njit(cache=True)
+def _chain(start, counts, kicks, lifted, c, coupling, eps, dt):
+    path = np.empty((counts.size, start.size))
+    path[0] = start
+    x, y = np.append(start, 0.0), lifted * start
+    for row in range(1, counts.size):
+        for step in range(counts[row - 1], counts[row]):
+            before = 0.0
+            for i in range(start.size):
+                here = x[i]
+                drift = y[i] - here**3 + c + coupling * (before - 2 * here + x[i + 1])
+                x[i] += dt * drift + kicks[step, i]
+                y[i] += dt * (here - y[i]) / eps
+                before = here
+        path[row] = x[:-1]
+    return path
+
+
+@attrs.frozen(kw_only=True)
+class NoisyBratu(eq.MicroModel):
+    """Bratu's equation with white noise at each point, by explicit steps: stiff, and curved."""
+
+    size: int = 24
+    heating: float = 3.0
+    sigma: float = 0.5
+
+    @property
+    def dt(self):
+        return 0.25 / (self.size + 1) ** 2
+
+    def simulate(self, x, times, rng):
+        counts = self.step_counts(times)
+        kicks = self.sigma * self.dt**0.5 * rng.standard_normal((counts[-1], x.size))
+        return _bratu(x, counts, kicks, self.heating * self.dt)
+
+    def exact(self, guess):
+        coupled = (self.size + 1) ** 2 * chain_laplacian(self.size)
+        x = fsolve(lambda x: coupled @ x + self.heating * np.exp(x), guess, xtol=1e-10)
+        return x, np.linalg.eigvalsh(coupled + np.diag(self.heating * np.exp(x)))[::-1]
+
+
+@numba.njit(cache=True)
+def _bratu(start, counts, kicks, source):
+    path = np.empty((counts.size, start.size))
+    path[0] = start
+    u = np.append(start, 0.0)
+    for row in range(1, counts.size):
+        for step in range(counts[row - 1], counts[row]):
+            before = 0.0
+            for i in range(start.size):
+                here = u[i]
+                u[i] += (before - 2 * here + u[i + 1]) / 4 + source * np.exp(here) + kicks[step, i]
+                before = here
+        path[row] = u[:-1]
+    return path
+
+
+@attrs.frozen(kw_only=True)
+class Buffered(eq.MicroModel):
+    """Bratu's equation for a species that swaps quickly with an equal hidden pool.
+
+    The lift leaves the pool empty, so half of what is lifted is lost at once.
+    """
+
+    size: int = 40
+    heating: float = 3.0
+    swap: float = 2000.0
+    dt: float = 1e-4
+
+    def simulate(self, x, times, rng):
+        u, pool, path = np.pad(x, 1), np.zeros(x.size), [x]
+        for steps in np.diff(self.step_counts(times)):
+            _buffered(u, pool, steps, self.heating, self.swap, self.dt)
+            path.append(u[1:-1].copy())
+        return path
+
+    def exact(self, guess):
+        x, rates = NoisyBratu(size=self.size, heating=self.heating).exact(guess)
+        trace = rates - 2 * self.swap
+        return x, (trace + np.sqrt(trace**2 + 4 * self.swap * rates)) / 2
+
+
+@numba.njit(cache=True)
+def _buffered(u, pool, steps, heating, swap, dt):
+    for _ in range(steps):
+        before = 0.0
+        for i in range(pool.size):
+            here = u[i + 1]
+            flux = swap * (here - pool[i])
+            bend = (before - 2 * here + u[i + 2]) * (pool.size + 1) ** 2
+            u[i + 1] += dt * (bend + heating * np.exp(here) - flux)
+            pool[i] += dt * flux
+            before = here

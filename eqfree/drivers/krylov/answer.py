@@ -1,0 +1,119 @@
+"""The healed steady state near a lifted point, with its noise and its biases."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import standard_error
+from eqfree.core.uncertainty import Uncertain
+from eqfree.drivers.krylov.ensemble import BATCHES, Ensemble
+from eqfree.drivers.krylov.equations import Equations
+from eqfree.drivers.krylov.timestepper import HEALING, ROWS
+
+# A transient is taken to fall at least this fast from row to row, where noise hides its rate.
+SLOWEST_DECAY = 0.8
+
+
+@attrs.frozen(eq=False)
+class Answer:
+    """A steady state, in the time-stepper's scale.
+
+    Attributes
+    ----------
+    roots : (batches, size) array
+        From independent batches; a single row where there is no noise.
+    healing, curvature, solving
+        The errors from the lift's transient, from the noise's spread, and from the solver.
+    step
+        The change of the lifted point that leads there.
+    """
+
+    roots: FloatArray
+    healing: FloatArray
+    curvature: FloatArray
+    solving: FloatArray
+    step: FloatArray
+
+    @property
+    def root(self) -> Uncertain:
+        bias = np.sqrt(self.healing**2 + self.curvature**2 + self.solving**2)
+        return batch_mean(self.roots).with_bias(bias)
+
+
+def batch_mean(batches: FloatArray) -> Uncertain:
+    count, mean = len(batches), batches.mean(axis=0)
+    if count == 1:
+        return Uncertain(mean, np.zeros_like(batches))
+    return Uncertain(mean, (batches - mean) / np.sqrt(count * (count - 1)), count - 1)
+
+
+def exact_answer(equations: Equations, point: FloatArray, path: FloatArray) -> Answer:
+    """Solve on three ever later windows of a path with no noise. Their gaps bound the error."""
+    stepper = equations.linear.stepper
+    first, second, third = (
+        attrs.evolve(equations, healing=rows * HEALING).correction(path) for rows in (1, 2, 3)
+    )
+    early, late = np.abs(first.root - second.root).max(), np.abs(second.root - third.root).max()
+    # A transient that decays slowly leaves much more than the gap between two windows.
+    ratio = min(late / early, SLOWEST_DECAY) if early else 0.0
+    healing = late / (1 - ratio) + 0.03 * early
+    jitter = stepper.error * stepper.step / np.sqrt(point.size) + 4 * np.spacing(
+        np.abs(point).max()
+    )
+    rounding = np.abs(equations.shift(np.full(point.size, jitter))).max()
+    remainder = np.abs(second.root - path[2 * HEALING]).max()
+    solving = rounding + (0.1 if second.solved else np.inf) * remainder
+    # An error vector has nodes where the true error has none, so its largest entry serves for all.
+    ones = np.ones(point.size)
+    return Answer(second.root[None], healing * ones, 0 * ones, solving * ones, first.step)
+
+
+def noisy_answer(equations: Equations, ensemble: Ensemble) -> Answer:
+    """Solve for each batch apart, which carries the noise through the inverse Jacobian."""
+    corrections = [equations.correction(path) for path in ensemble.paths]
+    roots = np.array([correction.root for correction in corrections])
+    paths = np.array([correction.path for correction in corrections])
+    step = np.mean([correction.step for correction in corrections], axis=0)
+    healing = equations.shift(_leftover(paths))
+    curvature = ensemble.distrust * equations.shift(_shrunk(equations, ensemble.spread_effect))
+    solved = sum(correction.solved for correction in corrections) > BATCHES / 2
+    solving = np.full(step.size, 0.0 if solved else np.inf)
+    return Answer(roots, np.abs(healing), np.abs(curvature), solving, step)
+
+
+def _shrunk(equations: Equations, paths: FloatArray) -> FloatArray:
+    return _signal(np.array([equations.gap(path) for path in paths]))
+
+
+def _signal(batches: FloatArray) -> FloatArray:
+    """Return what noise does not explain of a mean vector, be it thinly spread or in few entries."""
+    mean = batch_mean(batches)
+    noise = standard_error(mean.deviations)
+    scores = np.square(np.divide(mean.value, noise, out=np.zeros_like(noise), where=noise > 0))
+    # Each batch's part along the mean of the others holds no product of a noise with itself.
+    others = (mean.value * len(batches) - batches) / (len(batches) - 1)
+    power = batch_mean(np.einsum("ki,ki->k", batches, others))
+    total = mean.value @ mean.value
+    clear = power.value > 4 * power.noise and total > 0
+    share = np.sqrt(power.value / total) if clear else 0.0
+    return mean.value * np.where(scores > 12 + 3 * np.log(scores.size), 1.0, share)
+
+
+def _leftover(paths: FloatArray) -> FloatArray:
+    """Return the part of the lift's transient that reaches into the window, from corrected paths.
+
+    It is too small to see where it begins to matter, so the first rows are extrapolated as well.
+    """
+    bends = np.diff(paths[:, :4], 2, axis=1)
+    first, second = _signal(bends[:, 0]), bends[:, 1]
+    late = paths[:, 2 * HEALING] - paths[:, ROWS]
+    seen = 2 * _signal(late)
+    if not first.any():
+        return seen
+    unit = first / np.linalg.norm(first)
+    next_bend, late_bend = batch_mean(second @ unit), batch_mean(late @ unit)
+    decay = min((abs(next_bend.value) + next_bend.noise / 2) / np.linalg.norm(first), SLOWEST_DECAY)
+    expected = np.linalg.norm(first) * (decay / (1 - decay)) ** 2
+    allowed = 2 * (abs(late_bend.value) + 2 * late_bend.noise)
+    extrapolated = min(expected, allowed) * unit
+    return max(seen, extrapolated, key=np.linalg.norm)

@@ -1,0 +1,229 @@
+"""The leading eigenvalues of the healed time-stepper."""
+
+import contextlib
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import orth
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.estimate import Estimate
+from eqfree.core.uncertainty import student_quantile
+from eqfree.drivers.krylov.calibration import probe
+from eqfree.drivers.krylov.equations import ANCHOR
+from eqfree.drivers.krylov.linearisation import Linearisation
+from eqfree.drivers.krylov.timestepper import HEALING, ROWS
+
+ComplexArray = NDArray[np.complex128]
+
+LEADING = 4
+MOST_EXPANSIONS = 10
+REPLICAS = 8
+# A mode that keeps less than this through the window is lost among the errors of the differences.
+FAINTEST = 0.01
+
+
+@attrs.frozen(eq=False)
+class Modes:
+    """Eigenvalues, largest real part first.
+
+    Attributes
+    ----------
+    values : (k,) complex array
+    rate_errors, frequency_errors : (k,) arrays
+        Standard errors.
+    starts, healed, left : (k, d) complex arrays
+        The change of the lifted point that excites each mode, the mode, and its left eigenvector.
+    """
+
+    values: ComplexArray
+    rate_errors: FloatArray
+    frequency_errors: FloatArray
+    starts: ComplexArray
+    healed: ComplexArray
+    left: ComplexArray
+    quantile: float = float(student_quantile(np.inf))
+
+    @property
+    def rates(self) -> Estimate:
+        return Estimate.symmetric(self.values.real, self.rate_errors, self.quantile)
+
+    @property
+    def frequencies(self) -> Estimate:
+        return Estimate.symmetric(self.values.imag, self.frequency_errors, self.quantile)
+
+    def vagueness(self) -> float:
+        """Return the largest relative error of an eigenvalue."""
+        return float((self.rate_errors / np.maximum(np.abs(self.values), 1e-300)).max())
+
+
+def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
+    """Find the slowest modes of one linearisation. Their errors leave out its noise.
+
+    ARPACK gives the slow subspace of the map from the lifted point to the burst's end. With a poor
+    lift, the rates belong to the pencil of that map and the one to the end of healing. Its Ritz
+    vectors are taken in that subspace, which their residuals extend, as in Davidson's method.
+    """
+    stepper, size = linear.stepper, linear.stepper.dimension
+    padding = (0, linear.point.size - size)
+    linear.make_room()
+
+    def respond(vector: FloatArray) -> FloatArray:
+        return linear(np.pad(vector, padding))[:, :size]
+
+    accuracy = max(stepper.error / 3, 1e-5)
+    basis = _slow_subspace(respond, size, count, max(accuracy, 1e-3))
+    responses = np.array([respond(vector) for vector in basis])
+    for expansion in range(MOST_EXPANSIONS + 1):
+        weights, left = _ritz_vectors(basis, responses, ANCHOR[stepper.noisy], count)
+        paths = np.tensordot(weights, responses, axes=1)
+        amplitudes = np.einsum("ki,kri->kr", left, paths)
+        multipliers = amplitudes[:, ROWS] / amplitudes[:, HEALING]
+        residuals = paths[:, ROWS] - multipliers[:, None] * paths[:, HEALING]
+        misfits = np.linalg.norm(residuals, axis=1) * np.linalg.norm(left, axis=1)
+        misfits /= np.abs(amplitudes[:, ROWS])
+        open_ = residuals[misfits > accuracy]
+        if expansion == MOST_EXPANSIONS or not len(extra := _beyond(basis, open_)):
+            break
+        basis = np.vstack([basis, extra])
+        responses = np.concatenate([responses, [respond(vector) for vector in extra]])
+    step, starts = stepper.clock.step, weights @ basis
+    values, later = (_exponents(amplitudes, row) / step for row in (HEALING, 2 * HEALING))
+    gain = (
+        np.linalg.norm(starts, axis=1) * np.linalg.norm(left, axis=1) / np.abs(amplitudes[:, ROWS])
+    )
+    errors = (misfits + (not stepper.noisy) * stepper.error * gain) / ((ROWS - HEALING) * step)
+    # A rate per step of the model and the logarithm of its multiplier differ by this much.
+    blur = values**2 * stepper.clock.dt / 2
+    systematic = 1.5 * np.abs(values - later) * (not stepper.noisy) + errors
+    rate_errors = np.hypot(systematic, blur.real)
+    # Past a mode that has not converged, others may lie unseen as far up as the first.
+    doubt = np.maximum.accumulate(misfits > max(3 * accuracy, 1e-3))
+    rate_errors = np.maximum(rate_errors, doubt * (values.real.max() - values.real) / 2)
+    frequency_errors = np.hypot(systematic, blur.imag)
+    return _sorted(Modes(values, rate_errors, frequency_errors, starts, paths[:, HEALING], left))
+
+
+def _slow_subspace(
+    respond: Callable[[FloatArray], FloatArray], size: int, count: int, accuracy: float
+) -> FloatArray:
+    """Return orthonormal rows that span all the vectors that ARPACK visits."""
+    visited = []
+
+    def product(vector: FloatArray) -> FloatArray:
+        visited.append(vector / np.linalg.norm(vector))
+        return respond(vector)[ROWS]
+
+    operator = LinearOperator((size, size), product, dtype=np.float64)
+    wanted = min(count, size - 3)
+    # One Krylov space holds one copy of a double eigenvalue, such as a symmetry gives.
+    for number in range(2):
+        with contextlib.suppress(ArpackNoConvergence):
+            eigs(
+                operator,
+                wanted,
+                v0=probe(size, number),
+                ncv=min(2 * wanted + 6, size),
+                tol=accuracy,
+                maxiter=3,
+                return_eigenvectors=False,
+                rng=number,
+            )
+    return orth(np.transpose(visited), rcond=1e-6).T
+
+
+def _ritz_vectors(
+    basis: FloatArray, responses: FloatArray, anchor: float, count: int
+) -> tuple[ComplexArray, ComplexArray]:
+    """Return the leading modes' weights on the basis, and their left eigenvectors, as rows."""
+    inverse = np.linalg.pinv((responses[:, HEALING] + anchor * basis).T)
+    ends = responses[:, ROWS] + anchor * responses[:, ROWS - HEALING]
+    multipliers, vectors = np.linalg.eig(inverse @ ends.T)
+    order = np.lexsort((-multipliers.imag, -np.abs(multipliers)))
+    bright = np.count_nonzero(np.abs(multipliers) > max(FAINTEST, 3 * anchor))
+    chosen = order[: np.clip(bright, 1, count)]
+    return vectors.T[chosen].astype(complex), (np.linalg.pinv(vectors) @ inverse)[chosen]
+
+
+def _beyond(basis: FloatArray, vectors: ComplexArray) -> FloatArray:
+    """Return orthonormal rows that extend the basis to hold the vectors."""
+    if not len(vectors):
+        return basis[:0]
+    vectors = vectors / np.linalg.norm(vectors, axis=1)[:, None]
+    parts = np.vstack([vectors.real, vectors.imag])
+    _, sizes, rows = np.linalg.svd(parts - (parts @ basis.T) @ basis, full_matrices=False)
+    return rows[sizes > 1e-6]
+
+
+def _exponents(amplitudes: ComplexArray, first: int) -> ComplexArray:
+    """Return the mean growth and turn per row. Adding up the rows' turns keeps it from aliasing."""
+    return np.log(amplitudes[..., first + 1 :] / amplitudes[..., first:-1] + 0j).mean(axis=-1)
+
+
+def _sorted(modes: Modes) -> Modes:
+    # A conjugate pair's real parts may differ in the last bits.
+    order = np.argsort(-modes.values.real - 1e-9 * modes.values.imag, kind="stable")
+    return Modes(
+        *(part[order] for part in attrs.astuple(modes, recurse=False)[:-1]), modes.quantile
+    )
+
+
+def remeasured(
+    modes: Modes,
+    linear: Linearisation,
+    point: FloatArray,
+    deviations: FloatArray,
+    fluctuations: FloatArray,
+) -> Modes:
+    """Measure noisy modes again on fresh seeds, and add what noise and place leave uncertain.
+
+    Noise pushes the leading eigenvalues of one linearisation up. Its vectors, on fresh noise, read
+    low if anything. The truth lies between the two.
+
+    Parameters
+    ----------
+    deviations
+        A square root of the covariance of the root, which ``point`` heals to.
+    fluctuations
+        Departures of bursts from their mean, over which the Jacobian is averaged.
+    """
+    stepper = attrs.evolve(linear.stepper, pairs=max(linear.stepper.pairs // 4, 2))
+    padding = (0, point.size - stepper.dimension)
+    parts = np.vstack([modes.starts.real, modes.starts.imag])
+    basis = orth(parts.T, rcond=1e-8).T
+    weights = modes.starts @ basis.T
+    shifts = np.random.default_rng(0).standard_normal((REPLICAS, len(deviations))) @ deviations
+    shifts[:, stepper.dimension :] = 0.0
+    sides = np.resize([1.0, -1.0], (stepper.pairs, 1))
+    samples = []
+    for replica, shift in enumerate(shifts):
+        picks = (replica * stepper.pairs + np.arange(stepper.pairs)) // 2 % len(fluctuations)
+        stream = stepper.sampler.fresh_stream()
+        for offsets in (0 * shift, shift, sides * fluctuations[picks]):
+            centres = stepper.with_room(stepper.inside(point, stepper.centres(point) + offsets))
+            responses = [stepper.response(centres, np.pad(v, padding), stream) for v in basis]
+            paths = np.tensordot(weights, responses, axes=1)[..., : stepper.dimension]
+            samples.append(np.einsum("ki,kri->kr", modes.left, paths))
+    amplitudes = np.reshape(samples, (REPLICAS, 3, len(weights), ROWS + 1))
+    here, moved, spread = np.moveaxis(_exponents(amplitudes, HEALING), 1, 0) / stepper.clock.step
+    later = _exponents(amplitudes[:, 0], 2 * HEALING) / stepper.clock.step
+    fresh = here.mean(axis=0)
+
+    def error(part: Callable[[ComplexArray], FloatArray]) -> FloatArray:
+        noise = part(here).var(axis=0, ddof=1) / REPLICAS
+        place = np.square(part(moved - here)).mean(axis=0)
+        biases = [part(gaps).mean(axis=0) for gaps in (2 * (spread - here), later - here)]
+        return np.sqrt(noise + place + np.square([*biases, part(fresh - modes.values)]).sum(axis=0))
+
+    return _sorted(
+        attrs.evolve(
+            modes,
+            values=fresh,
+            rate_errors=np.hypot(modes.rate_errors, error(np.real)),
+            frequency_errors=np.hypot(modes.frequency_errors, error(np.imag)),
+            quantile=float(student_quantile(REPLICAS - 1)),
+        )
+    )

@@ -1,0 +1,161 @@
+"""Finding a zero of the coarse drift of many variables."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.cost import Cost
+from eqfree.core.errors import ConvergenceError, InputError, SimulationError
+from eqfree.core.estimate import Estimate
+from eqfree.core.results.root import Root, Round
+from eqfree.core.spectrum import is_stable
+from eqfree.core.variables import box
+from eqfree.drivers.campaign import LOGGER, Callback, reporting, wants_stop
+from eqfree.drivers.clock import ROWS as SURVEY_ROWS
+from eqfree.drivers.krylov.calibration import WIDEST_SHARE, scan, stretched
+from eqfree.drivers.krylov.modes import LEADING
+from eqfree.drivers.krylov.newton import Stalled
+from eqfree.drivers.krylov.refinement import Refinement, Singular
+from eqfree.drivers.krylov.timestepper import ROWS
+from eqfree.drivers.pilot import depends_on_time, refuse_frozen_noise
+from eqfree.drivers.survey import Survey
+from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.protocol import Estimator, as_estimator
+from eqfree.sampling.sampler import Sampler
+
+MOST_VARIABLES = 20_000
+# From each dead end of Newton's method, the flow is followed for this many bursts.
+FLOW_BURSTS = (2, 8, 32)
+
+
+def find_large_root(
+    sampler: Sampler,
+    start: FloatArray,
+    tolerance: FloatArray | None,
+    *,
+    estimator: Estimator = LeastSquares(),
+    callback: Callback | None = None,
+    burst: float | None = None,
+) -> Root:
+    """Find a root by Newton-GMRES on the coarse time-stepper, and its leading rates by Arnoldi.
+
+    The arguments are those of ``find_root``, checked.
+    """
+    search = LargeSearch(sampler, start, tolerance, burst)
+    search.check(estimator)
+    with reporting(sampler, "find_root", search.summary):
+        for _ in search.rounds():
+            if wants_stop(callback, search.summary):
+                return search.summary()
+        return search.summary(converged=True)
+
+
+@attrs.define(eq=False)
+class LargeSearch:
+    """Scans the time scales at the start, and refines from there."""
+
+    sampler: Sampler
+    start: FloatArray
+    tolerance: FloatArray | None
+    burst: float | None
+    refinement: Refinement | None = None
+    history: list[Round] = attrs.Factory(list)
+    spent_before: Cost = attrs.Factory(lambda self: self.sampler.cost, takes_self=True)
+
+    def check(self, estimator: Estimator) -> None:
+        if self.start.size > MOST_VARIABLES:
+            raise InputError(
+                f"The state has {self.start.size:,} variables, and the limit is {MOST_VARIABLES:,}."
+            )
+        if type(as_estimator(estimator)) is not LeastSquares:
+            raise InputError(
+                f"With {self.start.size} variables no drift or diffusion is fitted, so estimator="
+                f"{type(estimator).__name__} would have no effect. Leave it out."
+            )
+
+    def rounds(self) -> Iterator[None]:
+        """Yield after each Newton step and each batch, until the root is final."""
+        stepper = scan(self.sampler, self.start, self.tolerance, self.burst)
+        point, fixed = self.start / stepper.scale, self.burst is not None
+        refinement = self.refinement = Refinement(stepper, point, self.tolerance, fixed=fixed)
+        self._refuse_unfit_model(refinement)
+        for bursts in (*FLOW_BURSTS, 0):
+            try:
+                for _ in refinement.rounds():
+                    self._record(refinement)
+                    yield
+                break
+            except Stalled as stalled:
+                if not bursts or isinstance(stalled, Singular):
+                    raise self._no_root(refinement, str(stalled)) from None
+                self._follow_flow(refinement, bursts)
+        if self.tolerance is not None and refinement.modes and refinement.modes.vagueness() > 0.5:
+            raise self._no_root(
+                refinement,
+                "The drift vanishes there, but so does one of its rates, as with a conserved "
+                "quantity or a free translation, so no isolated root is resolved.",
+            )
+
+    def _refuse_unfit_model(self, refinement: Refinement) -> None:
+        stepper = refinement.stepper
+        clock = attrs.evolve(stretched(stepper.clock, ROWS / SURVEY_ROWS), rows=SURVEY_ROWS)
+        radius = stepper.scale * (1.0 if stepper.noisy else WIDEST_SHARE)
+        survey = Survey(self.sampler, LeastSquares(), clock, self.start, radius)
+        refuse_frozen_noise(survey, self.sampler.sample(self.start, clock.times(), 4).paths)
+        if depends_on_time(survey):
+            raise InputError(
+                f"{type(self.sampler.model).__name__} depends on time: the same noise gives a new "
+                "path from a later start, so it has no root."
+            )
+
+    def _follow_flow(self, refinement: Refinement, bursts: int) -> None:
+        stepper = refinement.stepper
+        try:
+            for _ in range(bursts):
+                end = stepper.paths(refinement.point[None])[:, ROWS]
+                refinement.point = stepper.inside(refinement.point, end)[0]
+            refinement.recalibrate()
+        except SimulationError as error:
+            raise self._no_root(
+                refinement,
+                "Newton's steps lead to a minimum of the drift that is not zero, and the flow from "
+                "there fails.",
+            ) from error
+
+    def _no_root(self, refinement: Refinement, cause: str) -> ConvergenceError:
+        refinement.answer = refinement.modes = None
+        return ConvergenceError(
+            f"No root was found from x0. {cause} There may be no root: try another start."
+        )
+
+    def _record(self, refinement: Refinement) -> None:
+        stepper, x = refinement.stepper, refinement.position()
+        centre, cost = refinement.point * stepper.scale, self.sampler.cost - self.spent_before
+        value = centre if refinement.answer is None else x.value
+        spent = cost.bursts, cost.micro_time
+        self.history.append(Round(centre, stepper.scales, value, x.half_width, *spent))
+        LOGGER.info("step %d: half-width %.2g; %s", len(self.history), x.half_width.max(), cost)
+
+    def summary(self, converged: bool = False) -> Root:
+        refinement, variables = self.refinement, self.sampler.variables(self.start.size)
+        x = refinement.position() if refinement else Estimate.unknown(self.start.shape)
+        if refinement and refinement.answer:
+            value, low, high = np.clip([x.value, x.low, x.high], *box(variables))
+            x = Estimate(value, x.stderr, low, high)
+        modes, unknown = refinement and refinement.modes, Estimate.unknown((LEADING,))
+        return Root(
+            x=x,
+            jacobian=None,
+            diffusion=None,
+            rates=modes.rates if modes else unknown,
+            frequencies=modes.frequencies if modes else unknown,
+            stable=is_stable(modes.rates) if modes else None,
+            variables=variables,
+            converged=converged,
+            cost=self.sampler.cost - self.spent_before,
+            scales=refinement.stepper.scales if refinement else None,
+            history=tuple(self.history),
+            provenance=self.sampler.provenance,
+        )
