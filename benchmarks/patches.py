@@ -23,7 +23,7 @@ class Layers(eq.PatchModel):
 
 
 def rate_error(patches, order, walls, size=4):
-    """Return the relative error of the slowest mode's rate, with a tenth of the lattice simulated."""
+    """Return the relative error of the slowest mode's rate, on a tenth of the lattice."""
     wave = np.pi if walls else 2 * np.pi
     solution = eq.integrate_patches(
         Layers(spacing=1 / (10 * patches * size)),

@@ -38,10 +38,8 @@ def deterministic():
     for name, model, x0, times, tol, truth in cases:
         path = eq.integrate_projective(model, x0, times, tol=tol)
         error, width = np.abs(path.x.value - truth).max(), path.x.half_width.max()
-        saving = np.ptp(times) / path.cost.micro_time
-        print(
-            f"{name:38} {tol:6.0e} {error:8.1e} {width:8.1e} {path.steps.times.size:6} {saving:7.1f}"
-        )
+        steps, saving = path.steps.times.size, np.ptp(times) / path.cost.micro_time
+        print(f"{name:38} {tol:6.0e} {error:8.1e} {width:8.1e} {steps:6} {saving:7.1f}")
 
 
 def noisy_cases():
@@ -83,4 +81,4 @@ def noisy(repeats, names):
 
 if __name__ == "__main__":
     deterministic()
-    noisy(int(sys.argv[1]) if sys.argv[1:] else 40, sys.argv[2:])
+    noisy(int(sys.argv[1]) if sys.argv[1:] else 25, sys.argv[2:])

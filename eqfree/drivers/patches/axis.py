@@ -85,13 +85,15 @@ class Axis:
         """Return the sparse map from the inner points of all patches to those and their edges.
 
         Each edge is interpolated from the points next to the opposite edge of every patch. Those
-        lie whole periods away, so the medium's fine structure passes through unsmoothed (Bunder,
-        Kevrekidis and Roberts, 2021).
+        lie whole periods away, so the medium's fine structure passes through unsmoothed, as in
+        A. J. Roberts's homoDiffEdgy1 of the Equation-Free Toolbox.
         """
         from scipy import sparse
 
         size, shape = self.size, (self.size + 2, self.size)
-        lower, upper = (self.interpolation(self.origins + float(shift)) for shift in (-size, size))
+        lower, upper = (
+            self.interpolation((self.origins + shift).astype(float)) for shift in (-size, size)
+        )
         return (
             sparse.kron(sparse.eye_array(self.count), sparse.eye_array(*shape, k=-1))
             + sparse.kron(lower, sparse.coo_array(([1.0], ([0], [size - 1])), shape))

@@ -32,7 +32,7 @@ class Grid:
     def __init__(self, axes: Sequence[Axis], fields: int) -> None:
         self.axes, self.fields = axes, fields
         self.counts = tuple(axis.count for axis in axes)
-        self.inner = (..., *[slice(1, -1)] * len(axes))
+        self.inner: tuple[Any, ...] = (..., *[slice(1, -1)] * len(axes))
         positions = self.spread([axis.positions for axis in axes])
         self.x = positions[0] if len(axes) == 1 else positions
         self.x.flags.writeable = False
@@ -55,7 +55,7 @@ class Grid:
         return Grid(axes, self.fields)
 
     def spread(self, values: Sequence[Any]) -> Any:
-        """Stack a (count, points) array per axis over all patches, as (axes, patches, points...)."""
+        """Spread a (count, points) array per axis over the grid, as (axes, patches, points...)."""
         rank = len(values)
         parts = [
             np.expand_dims(part, [k for k in range(2 * rank) if k % rank != axis])
@@ -85,10 +85,15 @@ class Grid:
             raise InputError(f"{name} must be finite, but gives NaN or an infinity.")
         return array
 
+    def level(self, u: FloatArray) -> FloatArray:
+        """Return each field's mean in ``u``, at every point and edge."""
+        means = u.reshape(self.fields, -1).mean(axis=1)
+        return np.multiply.outer(means, np.ones(self.shape[1:]))
+
     def coarse(self, inner: FloatArray) -> FloatArray:
         """Average each patch over its middle period, as (patches[, patches], fields)."""
-        middle = inner[(..., *(axis.middle for axis in self.axes))]
-        means = middle.reshape(self.fields, *self.counts, -1).mean(axis=-1)
+        middle: tuple[Any, ...] = (..., *(axis.middle for axis in self.axes))
+        means = inner[middle].reshape(self.fields, *self.counts, -1).mean(axis=-1)
         return np.moveaxis(means, 0, -1)
 
     def rates(self, model: PatchModel, u: FloatArray, t: float) -> FloatArray:
@@ -117,7 +122,7 @@ class Grid:
         numbers = np.arange(u.size).reshape(u.shape)
         for field, *firsts in itertools.product(range(self.fields), *[range(3)] * len(self.axes)):
             move, step = np.zeros(u.shape), DIFFERENCE * sizes[field]
-            move[field, :, *(slice(first, None, 3) for first in firsts)] = step
+            move[field][:, *(slice(first, None, 3) for first in firsts)] = step
             change = self.rates(model, u + move, t) - self.rates(model, u - move, t)
             moved = [
                 np.arange(axis.size) + (first - np.arange(axis.size)) % 3

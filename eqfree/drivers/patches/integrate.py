@@ -16,9 +16,10 @@ from eqfree.core.results.patch_solution import PatchSolution
 from eqfree.core.variables import Variable, as_variables
 from eqfree.drivers.campaign import LOGGER, Callback, wants_stop
 from eqfree.drivers.patches.axis import Axis
+from eqfree.drivers.patches.gaps import Gaps, along_axes
 from eqfree.drivers.patches.grid import Boundary, Grid, Initial
 from eqfree.drivers.patches.layout import finer, lay_out, too_large
-from eqfree.drivers.patches.stepping import FEWEST_STEPS, advance
+from eqfree.drivers.patches.stepping import FEWEST_STEPS, advance, largest
 from eqfree.drivers.patches.suitability import require_local, require_smooth_medium
 from eqfree.drivers.patches.system import PatchSystem
 from eqfree.micro.model import MicroModel
@@ -94,10 +95,11 @@ def integrate_patches(
     if limit := too_large(axes, len(variables)):
         raise InputError(f"These patches have {limit}. Use fewer or smaller ones.")
     tolerance = None if tol is None else as_tolerance(tol, len(variables))
+    care = tolerance
     while True:
         run = _Run(model, u0, boundary, times, variables, axes)
         try:
-            done = run.solve(tolerance, callback)
+            done = run.solve(care, callback)
         except EqfreeError as error:
             error.result = run.summary() if run.values else None
             raise
@@ -106,6 +108,7 @@ def integrate_patches(
         LOGGER.info("%s patches: %.3g of tol", [axis.count for axis in axes], excess)
         if not done or excess <= 1:
             return result
+        care = None if care is None else care / min(excess, 100)
         axes = _more_patches(axes, excess, attrs.evolve(result, converged=False))
 
 
@@ -150,7 +153,9 @@ class _Run:
                 f"The result would hold over {MOST_VALUES:.0e} values. Give fewer times."
             )
         start, careful = self._initial(main), self._initial(check)
-        careful += self._unseen(check, careful)
+        gaps = Gaps(check)
+        careful += gaps.missed(self._initial)
+        check.source = gaps.missed_sources(self.model, start, times)
         sizes, padded = self._sizes(check, careful), main.padded(start.ravel(), times[0])
         require_local(main, padded, times[0], sizes)
         require_smooth_medium(main, padded, times[0], sizes)
@@ -161,10 +166,12 @@ class _Run:
         runs = [advance(*run, times, sizes, errors) for run in ((main, start), (check, careful))]
         shown = 0
         for row, (state, other) in enumerate(zip(*runs, strict=True)):
-            gaps = np.abs(main.coarse(state) - _apply(resampling, check.coarse(other)))
+            apart = np.abs(main.coarse(state) - along_axes(resampling, check.coarse(other)))
             # One width for all patches, since the gap has zeros where the error has none.
-            widest = gaps.reshape(-1, fields).max(axis=0)
-            self._record(main, state, SAFETY * widest + STEP_MARGIN * errors)
+            widest = apart.reshape(-1, fields).max(axis=0)
+            growth = np.maximum(np.ptp(state.reshape(fields, -1), axis=1) / sizes, 1.0)
+            growth = np.maximum(growth, largest(state, sizes) / largest(start, sizes))
+            self._record(main, state, SAFETY * widest + STEP_MARGIN * errors * growth)
             # A partial result costs as much as all times so far, so it is shown ever more rarely.
             if row >= 1.05 * shown:
                 shown = row
@@ -175,36 +182,21 @@ class _Run:
     def _initial(self, grid: Grid) -> FloatArray:
         return grid.evaluate(self.u0, "u0", grid.x[grid.inner])
 
-    def _unseen(self, grid: Grid, start: FloatArray) -> FloatArray:
-        """Return, for each patch, the mean around it of what the patches miss of the start.
-
-        Added to the check, it makes a feature that lies in a gap show in the interval.
-        """
-        dense = grid.dense()
-        pairs = list(zip(grid.axes, dense.axes, strict=True))
-        seen = _apply([a.resampling(b.centres) for a, b in pairs], grid.coarse(start))
-        nearest = [np.abs(a.centres[:, None] - b.centres).argmin(axis=0) for a, b in pairs]
-        members = [np.arange(n)[:, None] == k for n, k in zip(grid.counts, nearest, strict=True)]
-        means = [rows / np.maximum(rows.sum(axis=1, keepdims=True), 1) for rows in members]
-        missed = _apply(means, dense.coarse(self._initial(dense)) - seen)
-        return missed.reshape(-1, grid.fields).T.reshape(*start.shape[:2], *[1] * len(pairs))
-
     def _sizes(self, system: PatchSystem, start: FloatArray) -> FloatArray:
         """Return each field's range: from its start, its walls, or failing those its sources."""
         times, fields = np.linspace(self.times[0], self.times[-1], 8), system.fields
         padded = np.array([system.padded(start.ravel(), t).reshape(fields, -1) for t in times])
         rates = np.array([system.rate(t, start.ravel()).reshape(fields, -1) for t in times])
-        ranges, largest = np.ptp(padded, axis=(0, 2)), np.abs(padded).max(axis=(0, 2))
+        ranges, peaks = np.ptp(padded, axis=(0, 2)), np.abs(padded).max(axis=(0, 2))
         gains = np.nan_to_num(np.abs(rates).mean(axis=(0, 2))) * np.ptp(times) / 100
-        sizes = np.where(ranges > 1e-12 * largest, ranges, np.where(largest > 0, largest, gains))
-        return np.maximum(np.where(sizes > 0, sizes, sizes.max() or 1.0), 1e-4 * largest)
+        sizes = np.where(ranges > 1e-12 * peaks, ranges, np.where(peaks > 0, peaks, gains))
+        return np.maximum(np.where(sizes > 0, sizes, sizes.max() or 1.0), 1e-4 * peaks)
 
     def _rounding(self, system: PatchSystem, start: FloatArray, sizes: FloatArray) -> FloatArray:
         """Return what rounding in the lattice's huge, nearly cancelling rates adds in a step."""
         rates = np.abs(system.jacobian(self.times[0], start.ravel(), sizes).diagonal())
         stiffness = rates.reshape(system.fields, -1).mean(axis=1) * np.ptp(self.times)
-        largest = np.maximum(np.abs(start).reshape(system.fields, -1).max(axis=1), sizes)
-        rounding = np.finfo(float).eps * largest * (1 + stiffness / FEWEST_STEPS)
+        rounding = np.finfo(float).eps * largest(start, sizes) * (1 + stiffness / FEWEST_STEPS)
         if (rounding > MOST_ROUNDING * sizes).any():
             raise InputError(
                 f"The lattice relaxes {stiffness.max():.1g} times over the span, so rounding would "
@@ -235,10 +227,3 @@ class _Run:
             converged=converged,
             provenance=Provenance(f"{cls.__module__}:{cls.__qualname__}", parameters, entropy=""),
         )
-
-
-def _apply(matrices: Sequence[FloatArray], field: FloatArray) -> FloatArray:
-    """Multiply each leading axis of a field by its matrix."""
-    for axis, matrix in enumerate(matrices):
-        field = np.moveaxis(np.tensordot(matrix, field, (1, axis)), 0, axis)
-    return field

@@ -38,7 +38,7 @@ def spectral_matrix(nodes: FloatArray, targets: FloatArray, length: float | None
         phases = np.outer(waves, x - nodes[0])
         return np.vstack([np.cos(phases), np.sin(phases[1:])])[: nodes.size]
 
-    return np.linalg.solve(basis(nodes), basis(targets)).T
+    return np.linalg.solve(basis(nodes), basis(targets)).T.astype(float)
 
 
 def _lagrange(nodes: FloatArray, target: float) -> FloatArray:

@@ -12,6 +12,11 @@ from eqfree.drivers.patches.system import PatchSystem
 FEWEST_STEPS = 20
 
 
+def largest(state: FloatArray, sizes: FloatArray) -> FloatArray:
+    """Return each field's greatest magnitude, or its size if that is more."""
+    return np.maximum(np.abs(state).reshape(len(sizes), -1).max(axis=1), sizes)
+
+
 def advance(
     system: PatchSystem, start: FloatArray, times: FloatArray, sizes: FloatArray, errors: FloatArray
 ) -> Iterator[FloatArray]:
@@ -36,16 +41,16 @@ def advance(
         0.0,
         start.ravel(),
         1.0,
-        rtol=1e-12,
+        rtol=max((errors / largest(start, sizes)).min(), 1e-13),
         atol=np.repeat(errors, start[0].size),
         jac=jacobian,
         max_step=1 / FEWEST_STEPS,
     )
     for share in (times[1:] - first) / span:
         while solver.t < share:
-            if message := solver.step():
+            if solver.step():
                 raise SimulationError(
                     f"The patches of {type(system.model).__name__} cannot be advanced past t = "
-                    f"{first + solver.t * span:.6g}: the field blows up, or rate gives NaN. {message}"
+                    f"{first + solver.t * span:.6g}: the field blows up, or rate gives NaN."
                 )
         yield system.padded(solver.dense_output()(share), first + share * span)[system.inner]

@@ -1,5 +1,7 @@
 """Refusing models on which patches would converge to a wrong answer."""
 
+from typing import Any
+
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
@@ -18,7 +20,8 @@ def require_local(system: PatchSystem, u: FloatArray, t: float, sizes: FloatArra
     name, rates = type(system.model).__name__, system.rates(system.model, u, t)
     if not np.isfinite(rates[~system.pinned]).all():
         raise SimulationError(f"{name}.rate gives NaN or an infinity at the start.")
-    moved, corner = u.copy(), (slice(None), 0, *[0] * len(system.axes))
+    corner: tuple[Any, ...] = (slice(None), 0, *[0] * len(system.axes))
+    moved = u.copy()
     moved[corner] += DIFFERENCE * sizes
     changed = np.abs(system.rates(system.model, moved, t) - rates) > 0
     changed[corner] = False
@@ -35,9 +38,8 @@ def require_smooth_medium(system: PatchSystem, u: FloatArray, t: float, sizes: F
     Interpolation cannot keep the flux continuous across a jump in a gap, and more patches would
     agree on the same wrong field.
     """
-    dense, rank = system.dense(), len(system.axes)
-    level = u.reshape(system.fields, -1).mean(axis=1).reshape(-1, *[1] * (rank + 1))
-    uniform = np.broadcast_to(level, dense.shape).copy()
+    dense = system.dense()
+    uniform = dense.level(u)
     own = np.arange(uniform[0].size).reshape(dense.shape[1:])[dense.inner]
     for slopes, columns in dense.slopes(system.model, uniform, t, sizes):
         links = np.where(columns % uniform[0].size == own, 0.0, slopes)
@@ -49,9 +51,10 @@ def require_smooth_medium(system: PatchSystem, u: FloatArray, t: float, sizes: F
             jumps = np.abs(np.diff(links, axis=index))
             steep = varies & (jumps > min(STEEPEST * axis.count / samples.count, 0.5) * ranges)
             if steep.any():
+                place = samples.centres[steep.nonzero()[index][0]]
                 raise InputError(
                     f"The medium of {type(system.model).__name__} changes faster than "
-                    f"{axis.count} patches resolve, near {samples.centres[steep.nonzero()[index][0]]:.4g} "
+                    f"{axis.count} patches resolve, near {place:.4g} "
                     f"on axis {index}. It must repeat every period = {axis.period} point(s), apart "
                     "from smooth variation. Correct the period, or use more patches; a random "
                     "medium or a sharp interface cannot be simulated on patches."

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from eqfree.micro.patch import PatchModel
 
 
 class PatchSystem(Grid):
-    """Fills in the edges of the patches, and asks the model for its rates."""
+    """Fills in the edges of the patches, and asks the model for its rates, plus ``source``."""
 
     def __init__(
         self, model: PatchModel, axes: Sequence[Axis], fields: int, boundary: Boundary
@@ -23,6 +23,7 @@ class PatchSystem(Grid):
 
         super().__init__(axes, fields)
         self.model, self.boundary = model, boundary
+        self.source: Callable[[float], FloatArray | float] = lambda t: 0.0
         self.walls = self.spread([axis.on_wall for axis in axes]).any(axis=0)
         self.pinned = np.broadcast_to(self.walls[self.inner], self.inner_shape)
         coupling = functools.reduce(sparse.kron, [axis.coupling() for axis in axes])
@@ -46,7 +47,8 @@ class PatchSystem(Grid):
         return np.where(walls, held, u) if walls.any() else u
 
     def rate(self, t: float, state: FloatArray) -> FloatArray:
-        return np.where(self.pinned, 0.0, self.rates(self.model, self.padded(state, t), t)).ravel()
+        rates = self.rates(self.model, self.padded(state, t), t) + self.source(t)
+        return np.where(self.pinned, 0.0, rates).ravel()
 
     def jacobian(self, t: float, state: FloatArray, sizes: FloatArray) -> Any:
         """Return the sparse derivative of ``rate``: the model's own, through the coupling."""

@@ -120,7 +120,7 @@ class ExactProbe:
         self.row, identity = 0 if clean else LATE_ROW, np.eye(x.size)
         onwards = identity - (LATE_ROW - HALF) * self.clock.step * relift.jacobian
         self.lifted, self.landed = start, path[self.row]
-        self.gain = identity if clean else np.linalg.solve(onwards, relift.gain)
+        self.gain = identity if clean else np.linalg.solve(onwards, relift.gain).astype(float)
         spare = (np.maximum(relift.halfway, relift.rough) <= 0.7 * effort.allowance).all()
         if spare and self.clock.step > 1.5 * self.clock.dt > 0:
             self.clock = self.clock.halved() or self.clock
@@ -140,7 +140,10 @@ class ExactProbe:
 
     def _reading(self, path: FloatArray, row: int, relift: Relift, effort: Effort) -> Reading:
         step = self.clock.step
-        velocity, finer = (_derivative(path, row, points) / step for points in (5, 7))
+        two, three, five, seven = (_derivative(path, row, n) / step for n in (2, 3, 5, 7))
+        # Across a kink, the wider differences are the worse.
+        kinked = np.abs(three - two) < np.abs(seven - five) / 2
+        velocity, finer = np.where(kinked, [three, two], [five, seven])
         rounding = np.spacing(np.abs(path[row])) / step
         healing = relift.late if row else relift.fresh
         bias = healing + 2 * np.abs(finer - velocity) + relift.rough + rounding
@@ -197,6 +200,9 @@ class ExactProbe:
         """Extrapolate the gap in velocity between a young and an old burst as a geometric decay."""
         step, apart = self.clock.step, younger - older
         gaps = np.diff(apart, axis=0) / step - (apart[1:] + apart[:-1]) / 2 @ jacobian.T
+        # A lone spike is a switch in the forcing, which rounding in the times has moved by a step.
+        beside = np.maximum(np.abs(gaps[:-1]), np.abs(gaps[np.r_[2:HALF, HALF - 2]]))
+        gaps[1:] = np.clip(gaps[1:], -4 * beside, 4 * beside)
         rough = np.median(np.abs(np.diff(gaps, 2, axis=0)), axis=0) / 2
         floor = 4 * np.spacing(np.abs(older[-1])) / step
         sizes = np.maximum(np.abs(gaps) - floor, 0.0)
@@ -222,7 +228,7 @@ class ExactProbe:
         )
 
     def _lengthen(self, relift: Relift, effort: Effort) -> bool:
-        """Double the bursts if the slow dynamics allow. If not, refuse scales that are too close."""
+        """Double the bursts if the slow dynamics allow, or refuse scales that are too close."""
         rate = max(np.abs(np.linalg.eigvals(relift.jacobian)).max(), 1 / self.span)
         if self.clock.length * rate < LONGEST:
             self.clock = self.clock.doubled()
@@ -232,9 +238,9 @@ class ExactProbe:
             raise ScaleError(
                 f"At t = {self.clock.start:.4g} the velocity still depends on the lift after "
                 f"{self.clock.length:.2g} time units, and the coarse variables change in "
-                f"{1 / rate:.2g}. The scales are too close for a coarse equation in these variables "
-                "alone. Add the next slowest variable to restrict(). If the fast variables are "
-                "chaotic or keep oscillating, make the lift random."
+                f"{1 / rate:.2g}. The scales are too close for a coarse equation in these "
+                "variables alone. Add the next slowest variable to restrict(). If the fast "
+                "variables are chaotic or keep oscillating, make the lift random."
             )
         return False
 

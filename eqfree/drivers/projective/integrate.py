@@ -27,6 +27,7 @@ from eqfree.drivers.clock import Clock
 from eqfree.drivers.projective.exact import ExactProbe, NoiseSeen
 from eqfree.drivers.projective.noisy import NoisyProbe
 from eqfree.drivers.projective.path import Path, assemble
+from eqfree.drivers.projective.pulses import abrupt_times
 from eqfree.drivers.projective.reading import Effort, Probe, Reading
 from eqfree.drivers.projective.sweep import Sweep
 from eqfree.estimators.least_squares import LeastSquares
@@ -80,7 +81,8 @@ def integrate_projective(
     callback
         Called with the partial Trajectory as the steps go. Returning True stops the run.
     max_step
-        By default a twentieth of the span. A pulse of forcing that is shorter can be missed.
+        By default a twentieth of the span. Set it for pulses of forcing that last under a
+        hundredth of the span; longer ones are found.
 
     Raises
     ------
@@ -97,8 +99,8 @@ def integrate_projective(
     longest = longest if max_step is None else min(as_positive(max_step, "max_step"), longest)
     if np.ptp(times) / longest * start.size > MOST_STEP_VALUES:
         raise InputError(
-            f"max_step = {longest:g} needs over {MOST_STEP_VALUES // start.size:,} steps, the limit "
-            f"for {start.size} variable(s). Integrate over a shorter span."
+            f"max_step = {longest:g} needs over {MOST_STEP_VALUES // start.size:,} steps, the "
+            f"limit for {start.size} variable(s). Integrate over a shorter span."
         )
     run = _Run(sampler, as_estimator(estimator), start, times, longest, sampler.cost)
     with reporting(sampler, "integrate_projective", run.summary):
@@ -122,6 +124,7 @@ class _Run:
     spent_before: Cost
     sweep: Sweep | None = None
     best: tuple[list[Reading], Path] | None = None
+    abrupt: FloatArray = attrs.Factory(lambda: np.empty(0))
     sweeps: int = 0
 
     @property
@@ -136,6 +139,7 @@ class _Run:
         """Say whether the path is final, rather than stopped by the callback."""
         x0, first = self.x0, float(self.times[0])
         clock = Clock.first(self.sampler.model, x0, first, None)
+        self.abrupt = abrupt_times(self.sampler, x0, clock, self.span)
         goal = self._loose_tolerance(clock) if tol is None else tol
         effort = Effort(
             tol=goal, step_error=FIRST_STEP_SHARE, drift_error=FIRST_HEALING_SHARE / self.span
@@ -148,7 +152,8 @@ class _Run:
         except NoiseSeen:
             self.best = self.sweep = None
         survey = new_survey(self.sampler, x0, self.estimator, first, None)
-        return self._refine(NoisyProbe.piloted(survey, self.span, goal), effort, tol is None, stop)
+        noisy = NoisyProbe.piloted(survey, self.span, goal, self.abrupt)
+        return self._refine(noisy, effort, tol is None, stop)
 
     def _loose_tolerance(self, clock: Clock) -> FloatArray:
         paths = self.sampler.sample(self.x0, clock.times(), 4).paths
@@ -189,7 +194,9 @@ class _Run:
 
     def _sweep(self, probe: Probe, effort: Effort, stop: Callable[[], bool]) -> Path | None:
         self.sweeps += 1
-        self.sweep = Sweep(probe, effort, self.x0, self.times[0], self.times[-1], self.max_step)
+        self.sweep = Sweep(
+            probe, effort, self.x0, self.times[0], self.times[-1], self.max_step, self.abrupt
+        )
         shown = 0
         for attempt, _ in enumerate(self.sweep.run()):
             if attempt * self.x0.size > MOST_STEP_VALUES:

@@ -4,15 +4,18 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Monomials
+from eqfree.core.basis import Monomials, standard_error
+from eqfree.drivers.activity import Activity
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.pilot import changes_with_start, depends_on_time, scan_time_scales
 from eqfree.drivers.pool import Pool
+from eqfree.drivers.projective.pulses import SCAN_POINTS
 from eqfree.drivers.projective.reading import Effort, Reading, lift_time
 from eqfree.drivers.renewal import renew
 from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import LONG, Tuner
-from eqfree.estimators.surface import Surface, basis_ladder
+from eqfree.estimators.regression import solve_rows
+from eqfree.estimators.surface import Surface
 from eqfree.estimators.transient import Velocities
 
 # The starts reach this many tol, so that the slope is known well enough to carry such errors.
@@ -21,10 +24,15 @@ RADIUS = 4.0
 SLOPE_ERROR = 0.1
 # Past this many bursts for a reading, longer ones are cheaper: less of them goes to healing.
 MANY_BURSTS = 300
+# A first batch of up to this many shows whether the bursts' length suits.
+FIRST_BURSTS = 4000
+FEWEST_SINGLES = 8
 MOST_SLOPE_BURSTS = 20_000
 RELIFTS = 64
 # The share by which the Jacobian may change with a burst's age.
-SLOPE_DRIFT = 0.06
+SLOPE_DRIFT = 0.1
+# Standard errors from which a slow transient is believed. Every reading is tested for one.
+SURE = 4.0
 # Bursts are halved to save time once their noise moves the path by under this share of tol: a
 # transient that matters would then have shown in them.
 AMPLE = 0.1
@@ -36,7 +44,7 @@ TREND = 2
 
 @attrs.define(eq=False, slots=False)
 class CentredSurvey(Survey):
-    """For a forced model: a fit that heals longer ends earlier, so it is still for the same time."""
+    """For a forced model: a fit that heals longer ends earlier, to stay centred on one time."""
 
     def later_healing(self) -> int:
         return min(super().later_healing(), self.healing + (self.clock.rows - self.healing) // 4)
@@ -52,6 +60,8 @@ class NoisyProbe:
 
     Attributes
     ----------
+    abrupt
+        Times at which the forcing changes abruptly.
     travel : (d,) array
         From the starts to the mean of the healed paths.
     """
@@ -59,21 +69,28 @@ class NoisyProbe:
     tuner: Tuner
     first: float
     span: float
+    abrupt: FloatArray
     travel: FloatArray
 
     @classmethod
-    def piloted(cls, survey: Survey, span: float, tol: FloatArray) -> "NoisyProbe":
+    def piloted(
+        cls, survey: Survey, span: float, tol: FloatArray, abrupt: FloatArray
+    ) -> "NoisyProbe":
         """Find the slow time scale, and whether time matters.
 
         Bursts start out long, since noise would hide a transient that outlasts short ones.
         """
         scan_time_scales(survey, RADIUS * tol)
         shifts = [lift_time(share * span, 0.0, survey.clock.dt) for share in (0.23, 0.53, 0.89)]
-        forced = depends_on_time(survey) or changes_with_start(survey, shifts, 1e-6 * survey.radius)
+        forced = (
+            abrupt.size > 0
+            or depends_on_time(survey)
+            or changes_with_start(survey, shifts, 1e-6 * survey.radius)
+        )
         if forced:
             survey = CentredSurvey(**attrs.asdict(survey, recurse=False))
         tuner = Tuner(survey, RADIUS * tol, trend=TREND * forced)
-        return cls(tuner, survey.clock.start, span, np.zeros_like(tol))
+        return cls(tuner, survey.clock.start, span, abrupt, np.zeros_like(tol))
 
     @property
     def survey(self) -> Survey:
@@ -91,14 +108,13 @@ class NoisyProbe:
             tuner.shorten()
         if healing and not tuner.heal_longer():
             tuner.least_healing = 1.5 * survey.scales.healing
-            tuner.shortest = 2 * survey.clock.length
             survey.set_clock(survey.clock.doubled())
 
     def read(self, x: FloatArray, t: float, step: float, effort: Effort) -> Reading:
         survey, tuner = self.survey, self.tuner
         centre = pulled_inside(survey.sampler, survey.centre, (x - self.travel)[None])[0]
         survey.sampler = renew(survey.sampler, centre)
-        tuner.floor = RADIUS * effort.tol
+        tuner.floor, tuner.shortest = RADIUS * effort.tol, 0.0
         survey.forget_bank()
         survey.set_clock(survey.clock)
         survey.move(centre)
@@ -125,52 +141,46 @@ class NoisyProbe:
     def _gather(self, t: float, step: float, effort: Effort) -> Surface:
         """Run bursts until they heal, fix the slope, and make up the effort's share of time."""
         survey, tuner = self.survey, self.tuner
-        singles, groups, may_shorten = 8, 0, True
+        singles, groups, shortest, doubted = 0, 0, 0.0, False
         while True:
+            length = survey.clock.length
+            wanted = effort.density * step / length
             if not survey.count:
-                middle = (survey.scales.healing + survey.clock.length) / 2
+                middle = (survey.scales.healing + length) / 2
                 began = lift_time(t - middle, self.first, survey.clock.dt)
-                survey.clock, survey.pool = attrs.evolve(survey.clock, start=began), Pool()
-                # A first share of the bursts shows whether their length suits.
-                singles, groups = self._split(
-                    min(effort.density * step / survey.clock.length, 4000)
-                )
-            survey.run(max(singles, 8), max(groups, survey.missing_groups(1), 1))
+                survey.clock = attrs.evolve(survey.clock, start=began)
+                singles, groups = self._split(min(wanted, FIRST_BURSTS))
+            survey.run(max(singles, FEWEST_SINGLES), max(groups, survey.missing_groups(1), 1))
             surface = survey.fit()
             noise = surface.drift(survey.centre).noise
-            surface = tuner.heal(surface, np.eye(noise.size), effort.allowance, noise / 4)
-            activity, length = tuner.activity(surface), survey.clock.length
-            if (
-                len(survey.pool.batches) <= 2
-                and not survey.banked
-                and not self._healed(surface, effort)
-            ):
-                if not tuner.lengthen(activity):
-                    tuner.require_healed(activity, 3 * noise + effort.tol / step, lenient=True)
-                if not survey.count:
-                    may_shorten = False
+            # Within a burst, an abrupt forcing would be taken for a transient.
+            jolted = (np.abs(self.abrupt - t) < length + self.span / SCAN_POINTS).any()
+            tuner.settled = True
+            if not jolted:
+                surface = tuner.heal(surface, np.eye(noise.size), effort.allowance, noise / 4)
+            activity = tuner.activity(surface)
+            if not survey.banked and not self._healed(surface, effort):
+                if not doubted:  # among many readings, one may look unhealed by chance
+                    survey.pool, doubted = Pool(), True
                     continue
+                if tuner.heal_longer():
+                    survey.pool = Pool()
+                    continue
+                if tuner.lengthen(activity):
+                    shortest = 2 * length
+                    continue
+                tuner.require_healed(activity, noise, lenient=True)
             tuner.require_separation(activity)
-            errors = surface.jacobian(survey.centre).noise
-            vagueness = (errors * errors.T).sum() / noise.size * (step / SLOPE_ERROR) ** 2
-            for_slope = min(vagueness * 3 * survey.pool.groups, MOST_SLOPE_BURSTS) * (
-                survey.count < MOST_SLOPE_BURSTS and vagueness > 1
-            )
-            wanted = effort.density * step / length
+            for_slope = self._bursts_for_slope(surface, step)
             if not survey.banked:
-                room = (not tuner.trend or 2 * length <= step) and 2 * length <= tuner.longest
-                room = room and 2 * length <= self.span / 4
-                if room and activity.least < LONG / 4 and max(wanted, for_slope) > MANY_BURSTS:
-                    survey.set_clock(survey.clock.doubled())
-                    survey.move(survey.centre, np.sqrt(2) * survey.radius)
-                    may_shorten = False
+                if max(wanted, for_slope) > MANY_BURSTS and self._lengthen(activity, step):
+                    shortest = 2 * length
                     continue
                 scale = effort.tol * max(activity.linear / length, 1 / self.span)
-                ample = (
-                    wanted < survey.count / 4 and not for_slope and (noise < AMPLE * scale).all()
-                )
-                long = ample or activity.least > LONG or self._blurs_forcing(surface, effort)
-                if may_shorten and long and self._shorten():
+                ample = max(wanted, for_slope) < survey.count / 4 and (noise < AMPLE * scale).all()
+                blurred = (jolted and length > step) or self._blurs_forcing(surface, effort)
+                long = ample or blurred or activity.least > LONG
+                if long and length > 1.5 * shortest and self._shorten():
                     continue
             if survey.count >= 0.95 * wanted and not for_slope:
                 return surface
@@ -179,8 +189,27 @@ class NoisyProbe:
             if len(survey.pool) >= survey.capacity // 2:
                 survey.bank(survey.careful_fits(surface))
 
+    def _bursts_for_slope(self, surface: Surface, step: float) -> float:
+        """Return how many bursts would fix the Jacobian well enough, or 0 if no more are needed."""
+        survey = self.survey
+        errors = surface.jacobian(survey.centre).noise
+        vagueness = (errors * errors.T).sum() / survey.dimension * (step / SLOPE_ERROR) ** 2
+        if vagueness <= 1 or survey.count >= MOST_SLOPE_BURSTS:
+            return 0.0
+        return min(3 * survey.pool.groups * vagueness, MOST_SLOPE_BURSTS)
+
+    def _lengthen(self, activity: Activity, step: float) -> bool:
+        """Double the bursts to save on healing, if they stay local."""
+        survey, tuner = self.survey, self.tuner
+        longest = min(tuner.longest, self.span / 4, step if tuner.trend else np.inf)
+        if activity.most > LONG / 4 or 2 * survey.clock.length > longest:
+            return False
+        survey.set_clock(survey.clock.doubled())
+        survey.move(survey.centre, np.sqrt(2) * survey.radius)
+        return True
+
     def _blurs_forcing(self, surface: Surface, effort: Effort) -> bool:
-        """Say whether a forcing moves the state, within a burst, in a way that the fit leaves out."""
+        """Say whether a forcing bends the paths within a burst, which the fit leaves out."""
         if not self.tuner.trend:
             return False
         survey = self.survey
@@ -201,26 +230,30 @@ class NoisyProbe:
         return max(int(bursts) - 3 * groups, 0), groups
 
     def _healed(self, surface: Surface, effort: Effort) -> bool:
-        """Say whether the transient has gone, a slow one too. If not, ask for more healing."""
-        tuner = self.tuner
-        if not tuner.settled:
+        """Say whether the transient has gone, a slow one too."""
+        if not self.tuner.settled:
             return False
-        if self._forgets_lift(surface, effort) if tuner.trend else self._slope_settled():
-            return True
-        tuner.least_healing = max(tuner.least_healing, 1.5 * self.survey.scales.healing)
-        return False
+        if self.tuner.trend:
+            return self._forgets_lift(surface, effort)
+        return self._slope_settled(surface)
 
-    def _slope_settled(self) -> bool:
-        """Compare the Jacobian with that of the bursts' later half, which common noise fixes well."""
+    def _slope_settled(self, surface: Surface) -> bool:
+        """Compare the Jacobian in the two halves of the bursts, by differences on common noise."""
         survey = self.survey
-        powers = basis_ladder(survey.dimension)[survey.level + 1]
-        whole, late = (
-            survey.fit_with(powers, rows).jacobian(survey.centre)
-            for rows in (survey.healing, (survey.healing + survey.clock.rows) // 2)
+        batch = max(survey.pool.batches, key=lambda batch: batch.groups)
+        edges = batch.grouped().select(slice(batch.groups, None)).window(survey.healing)
+        half = (edges.times.size - 1) // 2
+        paths = surface.residuals(edges).paths
+        change = paths[:, -1] - paths[:, -1 - half] - paths[:, half] + paths[:, 0]
+        starts, places, changes = (
+            np.subtract(*np.split(values, 2)) / survey.radius
+            for values in (edges.starts, edges.paths.mean(axis=1), change)
         )
-        units = survey.radius / survey.radius[:, None]
-        rate = max(np.abs(whole.value * units).max(), 1 / self.span)
-        return bool((whole.bias_against(late, 36.0) * units).max() <= SLOPE_DRIFT * rate)
+        fitted = solve_rows(starts, places, changes, np.arange(batch.groups))
+        clear = np.abs(fitted.values) - SURE * standard_error(fitted.deviations)
+        slope = surface.slope(survey.centre) * survey.radius / survey.radius[:, None]
+        rate = max(np.abs(slope).max(), 1 / self.span)
+        return bool(clear.max() <= SLOPE_DRIFT * rate * half * survey.clock.step)
 
     def _forgets_lift(self, surface: Surface, effort: Effort) -> bool:
         """Compare the velocity, over the same times, with that of bursts that are lifted later.
@@ -236,4 +269,4 @@ class NoisyProbe:
             window = bursts.window(survey.healing + shift - late, clock.rows + 1 - late)
             velocities = Velocities.of(surface.residuals(window))
             means.append(velocities.combined(np.diff(velocities.edges) / velocities.edges[-1]))
-        return bool((means[0].bias_against(means[1], 16.0) <= effort.allowance).all())
+        return bool((means[0].bias_against(means[1], SURE**2) <= effort.allowance).all())

@@ -17,7 +17,7 @@ from eqfree.drivers.projective.sweep import NOISE_CUT
 # Errors are carried along the path as random combinations, which keeps the work linear in the
 # steps. This many fix a standard error to 3%, and a bound to 7%.
 COMBINATIONS = 512
-# Where the drift has a jump, the gap between two orders is about half the error.
+# The gap between two orders is the error of the lower only for short steps.
 STEP_SAFETY = 2.0
 QUANTILE = NORMAL_QUANTILE * STOPPING_WIDENING
 
@@ -125,20 +125,19 @@ def assemble(readings: Sequence[Reading], x0: FloatArray, times: FloatArray) -> 
     rng = np.random.default_rng(0)
 
     def bound(moves: FloatArray) -> FloatArray:
-        # With Cauchy weights, a sum's median size is the sum of its terms' sizes (Indyk, 2006).
+        # With Cauchy weights, a sum's median size is the sum of its terms' sizes.
         return fine.spread(np.median(np.abs(moves), axis=-1), times)
 
     def worst_response(sizes: FloatArray) -> FloatArray:
         signs = rng.standard_cauchy((*sizes.shape, COMBINATIONS))
         return bound(fine.respond(sizes[..., None] * signs))
 
-    change = fine.weights - rough.weights
-    noises = np.array([reading.velocity.noise for reading in readings])
-    local = change @ slopes
-    local -= np.clip(local, *np.multiply.outer([-1, 1], NOISE_CUT * np.sqrt(change**2 @ noises**2)))
-    signs = rng.standard_cauchy((len(local), 1, COMBINATIONS))
+    kicks = sum(
+        error[..., None] * rng.standard_cauchy((len(error), 1, COMBINATIONS))
+        for error in _step_errors(fine, rough, slopes, readings)
+    )
     steps = np.maximum(
-        STEP_SAFETY * bound(fine.carry(local[..., None] * signs)),
+        bound(fine.carry(np.asarray(kicks))),
         np.abs(value - rough.solve(x0, places, velocities, times)[0]),
     )
     steps += worst_response(_curvature_errors(fine.jacobians, places, states - places))
@@ -147,6 +146,26 @@ def assemble(readings: Sequence[Reading], x0: FloatArray, times: FloatArray) -> 
     zero = np.zeros_like(value)
     path = Path(value, zero, zero, steps, zero, healing, zero)
     return _with_noise(path, readings, fine, slopes, times, rng) if readings[0].checks else path
+
+
+def _step_errors(
+    fine: Collocation, rough: Collocation, slopes: FloatArray, readings: Sequence[Reading]
+) -> tuple[FloatArray, FloatArray]:
+    """Return each step's error where the drift is smooth, and where it jumps; both are (n, d)."""
+    noises = np.array([reading.velocity.noise for reading in readings])
+    change, steps = fine.weights - rough.weights, np.diff(fine.times)[:, None]
+    smooth = _beyond_noise(change @ slopes, np.sqrt(change**2 @ noises**2))
+    # A jump is a change of velocity that stands out from those before and after. It may lie
+    # anywhere in its step.
+    rates = np.diff(slopes, axis=0) / steps
+    around = np.pad(rates, ((1, 1), (0, 0)), mode="edge")
+    usual = np.median([around[:-2], rates, around[2:]], axis=0)
+    jumps = _beyond_noise((rates - usual) * steps, noises[1:] + noises[:-1])
+    return STEP_SAFETY * smooth, np.pad(jumps * steps / 2, ((1, 0), (0, 0)))
+
+
+def _beyond_noise(values: FloatArray, noise: FloatArray) -> FloatArray:
+    return values - np.clip(values, -NOISE_CUT * noise, NOISE_CUT * noise)
 
 
 def _curvature_errors(jacobians: FloatArray, places: FloatArray, misses: FloatArray) -> FloatArray:

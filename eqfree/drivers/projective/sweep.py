@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
+from eqfree.drivers.projective.pulses import SCAN_POINTS
 from eqfree.drivers.projective.quadrature import integration_weights
 from eqfree.drivers.projective.reading import Effort, Probe, Reading
 
@@ -40,7 +41,7 @@ class Sweep:
     """Projects the state over a step, reads the drift there, and corrects the step.
 
     The corrector is Adams-Moulton on three readings, solved with the newest one's Jacobian, so a
-    reading need not lie exactly on the path.
+    reading need not lie exactly on the path. Steps close in on the ``abrupt`` times.
     """
 
     probe: Probe
@@ -49,6 +50,7 @@ class Sweep:
     first: float
     last: float
     max_step: float
+    abrupt: FloatArray
     nodes: list[Node] = attrs.Factory(list)
 
     def run(self) -> Iterator[None]:
@@ -63,6 +65,7 @@ class Sweep:
                 step = left / np.ceil(left / step)
             step = max(step, least)
             node = self._advance(now + step, step)
+            yield
             if node.time < now + step / 4:  # the bursts' healing has changed under the reading
                 continue
             error = self._error(node) / self.effort.step_error
@@ -72,18 +75,17 @@ class Sweep:
                 del self.nodes[1:]  # these steps had no estimate of their own
             if len(self.nodes) > 3 or error:
                 step *= float(np.clip(0.9 * max(error, 1e-9) ** -0.25, 0.2, MOST_GROWTH))
-            yield
 
     def _longest_step(self) -> float:
         reading = self.nodes[-1].reading
         rates = np.linalg.eigvals(reading.jacobian)
         decay = NOISY_DECAY_STEP if reading.checks else DECAY_STEP
         turn = max(rates.real.max(), np.abs(rates.imag).max())
-        limits = self.effort.limits
-        longest = float(np.interp(reading.time, *limits)) if limits else self.max_step
-        return 1 / max(
-            np.abs(rates).max() / decay, turn / TURN_STEP, 1 / min(longest, self.max_step)
-        )
+        clear = np.abs(self.abrupt - reading.time).min(initial=np.inf)
+        longest = min(self.max_step, max(clear, (self.last - self.first) / SCAN_POINTS) / 2)
+        if self.effort.limits:
+            longest = min(longest, np.interp(reading.time, *self.effort.limits))
+        return 1 / max(np.abs(rates).max() / decay, turn / TURN_STEP, 1 / longest)
 
     def _advance(self, t: float, step: float) -> Node:
         x = self._project(t) if self.nodes else self.x0
