@@ -46,7 +46,7 @@ def calibrated(
     paths = sampler.sample(x, clock.times(), 3).paths
     size = np.maximum(np.abs(x), np.abs(paths - x).max(axis=(0, 1)))
     noisy = bool((np.ptp(paths, axis=0) > ROUNDING * size).any())
-    scale = size = _evened(size, tolerance)
+    scale = size = _evened(size if tolerance is None else np.maximum(size, tolerance), tolerance)
     if noisy:
         paths = sampler.sample(x, clock.times(), FIRST_BURSTS).paths
         scale = _evened(np.sqrt(paths[:, HEALING:].var(axis=0, ddof=1).mean(axis=0)), tolerance)

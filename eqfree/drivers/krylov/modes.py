@@ -19,7 +19,8 @@ from eqfree.drivers.krylov.timestepper import HEALING, ROWS
 
 ComplexArray = NDArray[np.complex128]
 
-LEADING = 4
+# More than LEADING modes are sought while all that are found grow.
+LEADING, MOST_MODES = 4, 32
 MOST_EXPANSIONS = 10
 REPLICAS = 8
 # A mode that keeps less than this through the window is lost among the errors of the differences.
@@ -90,6 +91,8 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
             break
         basis = np.vstack([basis, extra])
         responses = np.concatenate([responses, [respond(vector) for vector in extra]])
+    if count < MOST_MODES and len(multipliers) == count and (np.abs(multipliers) > 1).all():
+        return leading_modes(linear, 2 * count)
     step, starts = stepper.clock.step, weights @ basis
     values, later = (_exponents(amplitudes, row) / step for row in (HEALING, 2 * HEALING))
     gain = (

@@ -48,7 +48,7 @@ class Newton:
     def linearise(self) -> None:
         self.equations = Equations(Linearisation(self.stepper, self.point), self.plane)
 
-    def steps(self, goal: FloatArray, most: int = MOST_STEPS) -> Iterator[None]:
+    def steps(self, goal: FloatArray) -> Iterator[None]:
         """Yield after each step, until the healed state is within ``goal`` or within the noise."""
         stream = self.stepper.sampler.fresh_stream()
         count = NOISY_BURSTS if self.stepper.noisy else 1
@@ -60,7 +60,7 @@ class Newton:
         self.linearise()
         # Noisy points are in spreads, and a residual is the difference of two rows.
         floor = 2 * self.stepper.noisy * np.sqrt(self.point.size / count)
-        for _ in range(most):
+        for _ in range(MOST_STEPS):
             residual = self._residual(self.point, self.path)
             size, near = float(np.linalg.norm(residual)), False
             if size > floor:
@@ -85,7 +85,7 @@ class Newton:
                 if releases == MOST_RELEASES or change <= max(floor, 0.1 * goal.min()):
                     return
                 self.pull, releases = pull, releases + 1
-        raise Stalled(f"The search had not settled after {most} Newton steps.")
+        raise Stalled(f"The search had not settled after {MOST_STEPS} Newton steps.")
 
     def _residual(self, point: FloatArray, path: FloatArray) -> FloatArray:
         return self.equations.residual(path) + self.equations.anchor(point, path) - self.pull

@@ -11,12 +11,12 @@ from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.campaign import MOST_BURSTS, STOPPING_WIDENING
 from eqfree.drivers.krylov.answer import Answer, batch_mean, exact_answer, noisy_answer
-from eqfree.drivers.krylov.calibration import MOST_PAIRS, calibrated, stretched
+from eqfree.drivers.krylov.calibration import calibrated, stretched
 from eqfree.drivers.krylov.ensemble import Ensemble, run_ensemble
 from eqfree.drivers.krylov.equations import Equations, Plane
 from eqfree.drivers.krylov.linearisation import Linearisation
-from eqfree.drivers.krylov.modes import LEADING, Modes, leading_modes, remeasured
-from eqfree.drivers.krylov.newton import MOST_STEPS, Newton, Stalled
+from eqfree.drivers.krylov.modes import Modes, leading_modes, remeasured
+from eqfree.drivers.krylov.newton import Newton, Stalled
 from eqfree.drivers.krylov.timestepper import Timestepper
 
 # With no noise, a digit more costs little. Newton's steps go on to this share of the state's size.
@@ -25,6 +25,8 @@ FINE = 1e-6
 BIAS_SHARE = 0.2
 # Bursts are not lengthened past this many e-folds of the leading mode, whether it grows or decays.
 MOST_GROWTH, MOST_DECAY = 2.5, 4.0
+# A bias this large, without noise and with it, may have led Newton's steps to another root.
+ASTRAY = {False: 1e-3, True: 0.5}
 FIRST_BURSTS, GROWTH = 300, 5.0
 MOST_UNSETTLED = 8
 # The error of the Jacobian, relative to the slowest rate, that is enough to carry the noise.
@@ -54,8 +56,6 @@ class Refinement:
     tolerance: FloatArray | None
     plane: Plane | None = None
     fixed: bool = False
-    most_steps: int = MOST_STEPS
-    leading: int = LEADING
     answer: Uncertain | None = None
     modes: Modes | None = None
     equations: Equations = attrs.field(init=False)
@@ -71,13 +71,14 @@ class Refinement:
 
     def rounds(self) -> Iterator[None]:
         """Yield after each Newton step and each batch, until the answer is final."""
+        origin = self.point * self.stepper.scale
         while True:
             self.answer = self.modes = None
             self._tried.add(self.stepper.clock.step)
             goal = np.minimum(0.03 * self._goal(np.inf), FINE) + np.zeros(self.point.size)
             newton = Newton(self.stepper, self.point, self.plane)
             try:
-                for _ in newton.steps(goal, self.most_steps):
+                for _ in newton.steps(goal):
                     self.stepper, self.point = newton.stepper, newton.point
                     yield
             finally:
@@ -89,6 +90,8 @@ class Refinement:
                 factor = yield from self._average()
             if factor == 1:
                 return
+            if factor > 1 and self.answer and np.max(self.answer.bias) > ASTRAY[self.stepper.noisy]:
+                self.point = origin / self.stepper.scale
             self.recalibrate(factor)
 
     def recalibrate(self, factor: float = 1.0) -> None:
@@ -97,8 +100,8 @@ class Refinement:
         tolerance = None if self.tolerance is None else self.tolerance[:size]
         state, clock = (self.point * old.scale)[:size], stretched(old.clock, factor)
         new = calibrated(old.sampler_at(self.point), clock, state, tolerance)
-        scale = np.append(new.scale, old.scale[size:])
-        self.stepper = attrs.evolve(new, scale=scale, parameter=old.parameter, bounds=old.bounds)
+        self.stepper = new.along(old.parameter, old.bounds) if old.parameter else new
+        scale = self.stepper.scale
         self.point = self.point * old.scale / scale
         if self.plane:
             normal = self.plane.normal * scale / old.scale
@@ -117,7 +120,7 @@ class Refinement:
             self._linearise()
         answer = exact_answer(self.equations, self.point, newton.path)
         self.answer = answer.root
-        self.modes = leading_modes(self.equations.linear, self.leading)
+        self.modes = leading_modes(self.equations.linear)
         # The Jacobian may have been kept from a point nearby.
         moved = np.abs(self.equations.linear.point - self.point).max()
         stale = moved * np.abs(self.modes.values).max()
@@ -167,7 +170,7 @@ class Refinement:
         """Run ever larger ensembles, each from the last one's root, and pool those that agree."""
         sampler, length = self.stepper.sampler, self.stepper.clock.length
         self._linearise()
-        modes = leading_modes(self.equations.linear, self.leading)
+        modes = leading_modes(self.equations.linear)
         pooled, count, unsettled = None, 0, 0
         bursts, previous, reserve = float(FIRST_BURSTS), None, 0.0
         while True:
@@ -186,7 +189,7 @@ class Refinement:
                     raise Stalled("The estimates of the root do not settle as the bursts grow.")
                 if previous is not None:
                     self._linearise()
-                    modes, bursts = leading_modes(self.equations.linear, self.leading), 2 * bursts
+                    modes, bursts = leading_modes(self.equations.linear), 2 * bursts
                 pooled, count, previous, self.answer, self.modes = None, 0, latest, None, None
                 yield
                 continue
@@ -231,13 +234,9 @@ class Refinement:
                     "The drift there cannot be told from zero, but neither can one of its rates, so "
                     "no isolated root is resolved."
                 )
-            self.stepper = attrs.evolve(
-                self.stepper,
-                pairs=min(3 * self.stepper.pairs, MOST_PAIRS),
-                error=self.stepper.error / np.sqrt(3),
-            )
+            self.stepper = self.stepper.sharpened(3)
             self._linearise()
-            modes = leading_modes(self.equations.linear, self.leading)
+            modes = leading_modes(self.equations.linear)
             pooled, count, bursts = None, 0, 3.0 * count
 
     def _moved(self, step: FloatArray) -> FloatArray:

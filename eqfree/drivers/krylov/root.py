@@ -1,5 +1,7 @@
 """Finding a zero of the coarse drift of many variables."""
 
+import contextlib
+import functools
 from collections.abc import Iterator
 
 import attrs
@@ -44,12 +46,24 @@ def find_large_root(
     The arguments are those of ``find_root``, checked.
     """
     search = LargeSearch(sampler, start, tolerance, burst)
-    search.check(estimator)
+    check_large(start.size, estimator)
     with reporting(sampler, "find_root", search.summary):
         for _ in search.rounds():
             if wants_stop(callback, search.summary):
                 return search.summary()
         return search.summary(converged=True)
+
+
+def check_large(dimension: int, estimator: Estimator) -> None:
+    if dimension > MOST_VARIABLES:
+        raise InputError(
+            f"The state has {dimension:,} variables, and the limit is {MOST_VARIABLES:,}."
+        )
+    if type(as_estimator(estimator)) is not LeastSquares:
+        raise InputError(
+            f"With {dimension} variables no drift or diffusion is fitted, so estimator="
+            f"{type(estimator).__name__} would have no effect. Leave it out."
+        )
 
 
 @attrs.define(eq=False)
@@ -64,33 +78,24 @@ class LargeSearch:
     history: list[Round] = attrs.Factory(list)
     spent_before: Cost = attrs.Factory(lambda self: self.sampler.cost, takes_self=True)
 
-    def check(self, estimator: Estimator) -> None:
-        if self.start.size > MOST_VARIABLES:
-            raise InputError(
-                f"The state has {self.start.size:,} variables, and the limit is {MOST_VARIABLES:,}."
-            )
-        if type(as_estimator(estimator)) is not LeastSquares:
-            raise InputError(
-                f"With {self.start.size} variables no drift or diffusion is fitted, so estimator="
-                f"{type(estimator).__name__} would have no effect. Leave it out."
-            )
-
     def rounds(self) -> Iterator[None]:
         """Yield after each Newton step and each batch, until the root is final."""
         stepper = scan(self.sampler, self.start, self.tolerance, self.burst)
         point, fixed = self.start / stepper.scale, self.burst is not None
         refinement = self.refinement = Refinement(stepper, point, self.tolerance, fixed=fixed)
         self._refuse_unfit_model(refinement)
-        for bursts in (*FLOW_BURSTS, 0):
+        remedies = [functools.partial(self._follow_flow, bursts=count) for count in FLOW_BURSTS]
+        remedies[:0] = [] if fixed else [functools.partial(self._start_again)]
+        while True:
             try:
                 for _ in refinement.rounds():
                     self._record(refinement)
                     yield
                 break
             except Stalled as stalled:
-                if not bursts or isinstance(stalled, Singular):
+                if not remedies or isinstance(stalled, Singular):
                     raise self._no_root(refinement, str(stalled)) from None
-                self._follow_flow(refinement, bursts)
+                remedies.pop(0)(refinement)
         if self.tolerance is not None and refinement.modes and refinement.modes.vagueness() > 0.5:
             raise self._no_root(
                 refinement,
@@ -109,6 +114,12 @@ class LargeSearch:
                 f"{type(self.sampler.model).__name__} depends on time: the same noise gives a new "
                 "path from a later start, so it has no root."
             )
+
+    def _start_again(self, refinement: Refinement) -> None:
+        """Go back to the start with longer bursts, since a lift that has not healed hides roots."""
+        refinement.point = self.start / refinement.stepper.scale
+        with contextlib.suppress(SimulationError):
+            refinement.recalibrate(4)
 
     def _follow_flow(self, refinement: Refinement, bursts: int) -> None:
         stepper = refinement.stepper

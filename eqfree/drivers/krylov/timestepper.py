@@ -18,6 +18,8 @@ from eqfree.sampling.sampler import FreshStream, Sampler
 ROWS, HEALING = 8, 2
 # One call of the sampler records this many values at most, so that memory stays bounded.
 CALL_VALUES = 4_000_000
+# The widest difference in the parameter, as a share of its bounds.
+PARAMETER_STEP = 0.02
 
 
 @attrs.frozen(eq=False)
@@ -56,6 +58,17 @@ class Timestepper:
     def scales(self) -> Scales:
         radius = self.step * self.scale[: self.dimension]
         return Scales(self.clock.length, HEALING * self.clock.step, radius)
+
+    def along(self, parameter: str, bounds: tuple[float, float]) -> Self:
+        """Return the time-stepper whose points end in this parameter."""
+        unit = (bounds[1] - bounds[0]) * min(1.0, PARAMETER_STEP / self.step)
+        scale = np.append(self.scale[: self.dimension], unit)
+        return attrs.evolve(self, scale=scale, parameter=parameter, bounds=bounds)
+
+    def sharpened(self, factor: int) -> Self:
+        """Return the time-stepper whose noisy differences average ``factor`` times the pairs."""
+        factor = factor if self.noisy else 1
+        return attrs.evolve(self, pairs=factor * self.pairs, error=self.error / factor**0.5)
 
     def sampler_at(self, point: FloatArray) -> Sampler:
         if self.parameter is None:
