@@ -63,12 +63,12 @@ def _plain_axis(basis: Hierarchy, axis: int, name: str) -> tuple[FloatArray, lis
 
 
 def _sum(values: FloatArray, errors: FloatArray, labels: Sequence[str]) -> str:
-    """Write each coefficient down to the first digit of its standard error."""
+    """Write each coefficient two digits past its standard error, since large terms may cancel."""
     text = ""
     for value, error, label in zip(values, errors, labels, strict=True):
         digits = 6
         if value and error:
-            digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 1
+            digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 3
         number = float(f"{abs(value):.{min(max(digits, 1), 6)}g}")
         text += f" {'-' if value < 0 else '+'} {number:g}{label}"
     return text[3:] if text.startswith(" +") else f"-{text[3:]}"

@@ -306,8 +306,7 @@ class BoxSurvey:
         # A ring has no edge, next to which travel would leave a strip with no data.
         travel = np.abs(self._midway(points) - points).max(axis=0) * ~box.rings
         last = basis.terms.max(axis=0)
-        # Where noise has memory, shorter bursts lose more to healing, so wait for a reason.
-        fewest = 4 if lag.memory else FEWEST_CELLS[last.size]
+        fewest = FEWEST_CELLS[last.size]
         cells = box.width / np.maximum(np.where(basis.rings, last, last - 2), fewest)
         recorded = np.abs(step_errors(drift, bursts.starts[:STEP_SITES], timing.clock)[1]).max(
             axis=0

@@ -63,7 +63,7 @@ class Timing:
     def shortened(self, memory: float) -> Self | None:
         """Halve the bursts, unless healing or the noise's ``memory`` would take much of them."""
         clock = self.clock.halved()
-        needed = max(self.memory, 1.5 * memory, self.healing * self.clock.step * (self.healing > 2))
+        needed = max(self.memory, memory, self.healing * self.clock.step * (self.healing > 2))
         if self.fixed or clock is None or clock.length < max(0.99 * self.shortest, 3.9 * needed):
             return None
         return self.with_clock(clock, longest=clock.length)

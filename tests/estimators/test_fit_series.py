@@ -147,7 +147,8 @@ def test_bends_get_splines_and_noise_that_varies_is_followed():
     assert "spline" in str(field)
     assert within(field.drift(x), drift(x))
     assert within(field.diffusion(x), 0.5 + 0.3 * x**2)
-    assert field.drift(x).half_width.max() < 0.5
+    cubic = np.polyval(np.polyfit(field.region.sites[:, 0], drift(field.region.sites[:, 0]), 3), x)
+    assert not field.drift(x)[:, 0].covers(cubic)[[3, 5]].any()
     forced = eq.fit_series(records, 0.002, degree=1)
     assert np.ptp(np.diff(forced.drift(x).value[:, 0])) < 1e-9
     assert within(forced.drift(x), drift(x))

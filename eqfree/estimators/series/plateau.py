@@ -21,6 +21,8 @@ SMALLEST_ERROR = 1e-100
 NEGLIGIBLE = 0.01
 # The bias that is left at a lag is taken as this share of its change from its neighbour.
 LEFTOVER_SHARE = 0.45
+# Of a short lag's change to lag 2, what exceeds this many standard errors counts as bias too.
+EXPLAINED = 1.5
 # The diffusion must be shown to this relative error.
 LOOSEST = 0.2
 # The slope per sample at which neighbouring samples correlate by 0.35.
@@ -77,12 +79,21 @@ def find_plateau(rungs: list[Rung]) -> Plateau | None:
         ):
             # No shorter lag vouches for this one, so it is known only as well as the next.
             change = rungs[index + 1].diffusion - rung.diffusion
-            options.append(
-                Plateau(rung, rung, np.hypot(change.error, LEFTOVER_SHARE * change.value))
-            )
+            leftover = np.hypot(change.error, LEFTOVER_SHARE * change.value)
+            options.append(Plateau(rung, rung, leftover))
+    options = [_doubted(option, rungs) for option in options]
     if options and options[0].rung.lag == 0 and options[0].is_shown:
         return options[0]
     return min(options, key=lambda option: option.error, default=None)
+
+
+def _doubted(plateau: Plateau, rungs: list[Rung]) -> Plateau:
+    """Charge lags 0 and 1 with a large change at lag 2, even one that is not significant."""
+    if plateau.rung.lag > 1 or len(rungs) < 3:
+        return plateau
+    change = rungs[2].diffusion - plateau.rung.diffusion
+    excess = np.maximum(np.abs(change.value) - EXPLAINED * change.error, 0)
+    return attrs.evolve(plateau, leftover=np.hypot(plateau.leftover, excess))
 
 
 def require_plateau(rungs: list[Rung], dt: float, scale: FloatArray) -> Plateau:
