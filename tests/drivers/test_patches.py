@@ -21,10 +21,11 @@ class Line(eq.PatchModel):
     period: int = 4
     slow: Callable = np.ones_like
     reaction: float = 0.0
+    layers: tuple[float, ...] = tuple(LAYERS)
 
     def links(self, x):
         """The conductivity from each point to the next."""
-        return LAYERS[np.rint(x / self.spacing).astype(int) % 4] * self.slow(x)
+        return np.take(self.layers, np.rint(x / self.spacing).astype(int) % 4) * self.slow(x)
 
     def rate(self, u, x, t):
         inner = u[..., 1:-1]
@@ -82,6 +83,11 @@ def test_the_rate_converges_at_the_order_of_interpolation(order):
     assert np.log2(few / many) == pytest.approx(order, abs=0.3)
 
 
+def test_large_patches_are_as_accurate_as_small_ones():
+    small, large = (decay_rate(run(Line(spacing=1 / 6400), order=2, size=n)) for n in (4, 40))
+    assert large - HOMOGENISED == pytest.approx(small - HOMOGENISED, rel=0.05)
+
+
 def ramp(x, t):
     return x * (1 + np.sin(100 * t))
 
@@ -97,6 +103,7 @@ CASES = {
     "moving wall": (Line(), np.square, {"boundary": ramp, "order": 4}),
     "spectral wall": (Line(), np.square, {"boundary": ramp, "order": "spectral", "patches": 10}),
     "a start that the wall contradicts": (Line(), np.ones_like, {"boundary": ramp}),
+    "a strong link at the edge": (Line(layers=(1000, 1, 1, 3)), wave, {"boundary": ramp}),
     "a step": (Line(), lambda x: 1.0 * (x % 1 < 0.37), {}),
     "a spike in a gap": (Line(), spike, {}),
 }
@@ -174,6 +181,15 @@ def test_two_fields_carry_a_wave():
     factors = np.cos(0.4 * frequency), -frequency * np.sin(0.4 * frequency)
     assert solution.u[-1].covers(np.outer(wave(solution.centres[0]), factors)).all()
     assert solution.u.half_width.max() < 1e-2
+
+
+@pytest.mark.parametrize("speed", [1, -1])
+def test_a_travelling_wave_keeps_its_height(speed):
+    model = Given(law=lambda u, x, t: speed * (u[:, :-2] - u[:, 2:]) / 2e-3)
+    solution = run(model, wave, [0, 2], size=6)
+    travel = 2 * speed * np.sinc(2e-3)
+    assert solution.u[-1, :, 0].covers(wave(solution.centres[0] - travel)).all()
+    assert solution.u.half_width.max() < 2e-3
 
 
 def test_a_source_fills_an_empty_domain():

@@ -17,7 +17,8 @@ class Axis:
     """``count`` patches of ``size`` inner points, on the lattice ``low + spacing * (0...cells)``.
 
     A patch starts and spans a whole number of periods, so all patches meet the medium in the same
-    phase. With walls, the first and last patches touch them.
+    phase. With walls, the first and last patches touch them. ``stiffness`` is the conductance of an
+    edge's link over that of a whole patch.
     """
 
     low: float
@@ -28,6 +29,7 @@ class Axis:
     count: int
     size: int
     order: int | str
+    stiffness: float = 1.0
 
     @functools.cached_property
     def origins(self) -> IntArray:
@@ -87,15 +89,26 @@ class Axis:
         Each edge is interpolated from the points next to the opposite edge of every patch. Those
         lie whole periods away, so the medium's fine structure passes through unsmoothed, as in
         A. J. Roberts's homoDiffEdgy1 of the Equation-Free Toolbox.
+
+        Shifting up a patch and back down does not quite restore a field. That defect leaks through
+        the edge's link, and so grows with ``stiffness`` until it ruins accuracy and stability. All
+        but the share that a patch of one point would have is put back.
         """
         from scipy import sparse
 
-        size, shape = self.size, (self.size + 2, self.size)
-        lower, upper = (
-            self.interpolation((self.origins + shift).astype(float)) for shift in (-size, size)
-        )
-        return (
-            sparse.kron(sparse.eye_array(self.count), sparse.eye_array(*shape, k=-1))
-            + sparse.kron(lower, sparse.coo_array(([1.0], ([0], [size - 1])), shape))
-            + sparse.kron(upper, sparse.coo_array(([1.0], ([size + 1], [0])), shape))
-        ).tocsr()
+        size, identity = self.size, np.eye(self.count)
+        down, up = (self.interpolation((self.origins + n).astype(float)) for n in (-size, size))
+        # On a ring both edges share the mending, which leaves a travelling wave undamped. With
+        # walls only mending one edge is stable at any stiffness.
+        lower, upper = (1 - 1 / self.stiffness) * np.array([0.5, 0.5] if self.periodic else [1, 0])
+        links = [
+            (down, 0, size - 1),
+            (up, size + 1, 0),
+            (lower * (identity - down @ up), 0, 0),
+            (upper * (identity - up @ down), size + 1, size - 1),
+        ]
+        shape = size + 2, size
+        coupling = sparse.kron(sparse.eye_array(self.count), sparse.eye_array(*shape, k=-1))
+        for weights, edge, point in links:
+            coupling += sparse.kron(weights, sparse.coo_array(([1.0], ([edge], [point])), shape))
+        return coupling.tocsr()

@@ -20,6 +20,7 @@ from eqfree.drivers.patches.gaps import Gaps, along_axes
 from eqfree.drivers.patches.grid import Boundary, Grid, Initial
 from eqfree.drivers.patches.layout import finer, lay_out, too_large
 from eqfree.drivers.patches.stepping import FEWEST_STEPS, advance, largest
+from eqfree.drivers.patches.stiffness import with_stiffness
 from eqfree.drivers.patches.suitability import require_local, require_smooth_medium
 from eqfree.drivers.patches.system import PatchSystem
 from eqfree.micro.model import MicroModel
@@ -159,6 +160,9 @@ class _Run:
         sizes, padded = self._sizes(check, careful), main.padded(start.ravel(), times[0])
         require_local(main, padded, times[0], sizes)
         require_smooth_medium(main, padded, times[0], sizes)
+        axes = with_stiffness(self.model, main, padded, times[0], sizes)
+        main.couple(axes)
+        check.couple(finer(axes, check=True))
         errors = np.minimum(STEP_ERROR * sizes, np.inf if tol is None else STEP_SHARE * tol)
         errors = np.maximum(errors, self._rounding(main, start, sizes))
         self._record(main, padded[main.inner], np.zeros(fields))

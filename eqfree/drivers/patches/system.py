@@ -19,13 +19,17 @@ class PatchSystem(Grid):
     def __init__(
         self, model: PatchModel, axes: Sequence[Axis], fields: int, boundary: Boundary
     ) -> None:
-        from scipy import sparse
-
         super().__init__(axes, fields)
         self.model, self.boundary = model, boundary
         self.source: Callable[[float], FloatArray | float] = lambda t: 0.0
         self.walls = self.spread([axis.on_wall for axis in axes]).any(axis=0)
         self.pinned = np.broadcast_to(self.walls[self.inner], self.inner_shape)
+        self.couple(axes)
+
+    def couple(self, axes: Sequence[Axis]) -> None:
+        """Fill in the edges as ``axes`` do, which may differ from the grid's in their stiffness."""
+        from scipy import sparse
+
         coupling = functools.reduce(sparse.kron, [axis.coupling() for axis in axes])
         self.coupling = sparse.csr_array(coupling)[self._order(2)][:, self._order(0)]
         self.coupling.eliminate_zeros()
