@@ -144,3 +144,49 @@ def _buffered(u, pool, steps, heating, swap, dt):
             u[i + 1] += dt * (bend + heating * np.exp(here) - flux)
             pool[i] += dt * flux
             before = here
+
+
+@attrs.frozen(kw_only=True)
+class Hopping(eq.MicroModel):
+    """Counts on a line of sites: births at a rate that rises along it, pair deaths, and hops.
+
+    Poisson leaps use a varying amount of noise, so bursts on one seed soon part.
+    """
+
+    size: int = 24
+    hop: float = 1.0
+    dt: float = 0.01
+
+    @property
+    def variables(self):
+        return [eq.Variable(f"n{site}", bounds=(0, None)) for site in range(self.size)]
+
+    @property
+    def births(self):
+        return np.linspace(200.0, 600.0, self.size)
+
+    def simulate(self, x, times, rng):
+        return _hopping(x, self.step_counts(times), self.births, self.hop, self.dt, rng)
+
+    def exact(self, guess):
+        coupled = self.hop * chain_laplacian(self.size)
+        x = fsolve(lambda x: self.births - x**2 / 400 + coupled @ x, guess)
+        return x, np.linalg.eigvalsh(coupled - np.diag(x / 200))[::-1]
+
+
+@numba.njit(cache=True)
+def _hopping(start, counts, births, hop, dt, rng):
+    path = np.empty((counts.size, start.size))
+    path[0] = n = np.floor(start + rng.random(start.size))
+    for row in range(1, counts.size):
+        for _ in range(counts[row] - counts[row - 1]):
+            change = np.zeros(n.size + 2)
+            for i in range(n.size):
+                left, right = rng.poisson(hop * dt * n[i]), rng.poisson(hop * dt * n[i])
+                net = rng.poisson(dt * births[i]) - rng.poisson(dt * n[i] ** 2 / 400)
+                change[i] += left
+                change[i + 1] += net - left - right
+                change[i + 2] += right
+            n = np.maximum(n + change[1:-1], 0.0)
+        path[row] = n
+    return path

@@ -58,7 +58,7 @@ def locate_events(
                 stations,
                 first,
                 last,
-                np.eye(1, before.point.size, before.point.size - 1)[0],
+                np.append(np.zeros(before.x.shape), 1.0),
             )
             turns = False
         while rank < stop:

@@ -54,7 +54,9 @@ class Modes:
 
     @property
     def frequencies(self) -> Estimate:
-        return Estimate.symmetric(self.values.imag, self.frequency_errors, self.quantile)
+        # A real mode's imaginary part is rounding.
+        turning = np.abs(self.values.imag) > 1e-9 * np.abs(self.values)
+        return Estimate.symmetric(self.values.imag * turning, self.frequency_errors, self.quantile)
 
     def vagueness(self) -> float:
         """Return the largest relative error of an eigenvalue."""
@@ -75,7 +77,7 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
     def respond(vector: FloatArray) -> FloatArray:
         return linear(np.pad(vector, padding))[:, :size]
 
-    accuracy = max(stepper.error / 3, 1e-5)
+    accuracy = max(stepper.error / 3, 1e-4)
     basis = _slow_subspace(respond, size, count, max(accuracy, 1e-3))
     responses = np.array([respond(vector) for vector in basis])
     for expansion in range(MOST_EXPANSIONS + 1):
@@ -131,7 +133,7 @@ def _slow_subspace(
                 v0=probe(size, number),
                 ncv=min(2 * wanted + 6, size),
                 tol=accuracy,
-                maxiter=3,
+                maxiter=2,
                 return_eigenvectors=False,
                 rng=number,
             )

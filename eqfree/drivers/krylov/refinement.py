@@ -1,6 +1,7 @@
 """From a guess to a steady state whose interval is narrow enough, which roots and branches share."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -11,6 +12,7 @@ from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.campaign import MOST_BURSTS, STOPPING_WIDENING
 from eqfree.drivers.krylov.answer import Answer, batch_mean, exact_answer, noisy_answer
+from eqfree.drivers.krylov.average import Average
 from eqfree.drivers.krylov.calibration import calibrated, stretched
 from eqfree.drivers.krylov.ensemble import Ensemble, run_ensemble
 from eqfree.drivers.krylov.equations import Equations, Plane
@@ -28,9 +30,12 @@ MOST_GROWTH, MOST_DECAY = 2.5, 4.0
 # A bias this large, without noise and with it, may have led Newton's steps to another root.
 ASTRAY = {False: 1e-3, True: 0.5}
 FIRST_BURSTS, GROWTH = 300, 5.0
-MOST_UNSETTLED = 8
+MOST_SETBACKS = 6
 # The error of the Jacobian, relative to the slowest rate, that is enough to carry the noise.
 FINAL_SLOPE = 0.25
+
+
+Result = TypeVar("Result")
 
 
 class Singular(Stalled):
@@ -61,6 +66,7 @@ class Refinement:
     equations: Equations = attrs.field(init=False)
     _tried: set[float] = attrs.Factory(set)
     _unhealed: float = 0.0
+    _overheads: dict[str, int] = attrs.Factory(dict)
 
     def position(self) -> Estimate:
         """Return the answer in the user's units, or NaN with no limits while there is none."""
@@ -87,7 +93,12 @@ class Refinement:
                 factor = self._finish_exact(newton)
                 yield
             else:
-                factor = yield from self._average()
+                try:
+                    factor = yield from self._average()
+                except BudgetExceeded:
+                    if self.tolerance is not None or not (self.answer and self.modes):
+                        raise
+                    return
             if factor == 1:
                 return
             if factor > 1 and self.answer and np.max(self.answer.bias) > ASTRAY[self.stepper.noisy]:
@@ -167,77 +178,68 @@ class Refinement:
         )
 
     def _average(self) -> Generator[None, None, float]:
-        """Run ever larger ensembles, each from the last one's root, and pool those that agree."""
-        sampler, length = self.stepper.sampler, self.stepper.clock.length
-        self._linearise()
-        modes = leading_modes(self.equations.linear)
-        pooled, count, unsettled = None, 0, 0
-        bursts, previous, reserve = float(FIRST_BURSTS), None, 0.0
-        while True:
-            before = sampler.remaining
-            try:
-                ensemble = run_ensemble(self.stepper, self.point, bursts)
-                answer = noisy_answer(self.equations, ensemble)
-            except BudgetExceeded:
-                if self.tolerance is None and self.answer and self.modes:
-                    return 1
-                raise
-            latest, self.point = batch_mean(answer.roots), self._moved(answer.step)
-            if previous is None or not _agree(latest, previous):
-                unsettled += 1
-                if unsettled > MOST_UNSETTLED:
-                    raise Stalled("The estimates of the root do not settle as the bursts grow.")
-                if previous is not None:
-                    self._linearise()
-                    modes, bursts = leading_modes(self.equations.linear), 2 * bursts
-                pooled, count, previous, self.answer, self.modes = None, 0, latest, None, None
+        """Run ever larger ensembles, each from the last one's root; return the retiming, or 1."""
+        average, bursts, setbacks, modes = Average(), float(FIRST_BURSTS), 0, self._new_modes()
+        while setbacks <= MOST_SETBACKS:
+            ensemble = run_ensemble(self.stepper, self.point, bursts)
+            answer = self._metered("solves", noisy_answer, self.equations, ensemble)
+            self.point, first = self._moved(answer.step), average.previous is None
+            pooled = average.add(answer, ensemble.bursts)
+            if pooled is None:
+                self.answer = self.modes = None
+                if not first:
+                    setbacks, bursts, modes = setbacks + 1, 2 * bursts, self._new_modes()
                 yield
                 continue
-            count += ensemble.bursts
-            pooled = _pool(pooled, answer, ensemble.bursts / count)
-            previous, self.answer = latest, pooled.root
-            width = self.answer.estimate(STOPPING_WIDENING).half_width
-            if self.tolerance is None:
-                reserve = max(reserve, 0.0) + before - sampler.remaining - ensemble.bursts * length
-                if self.modes is None:
-                    before = sampler.remaining
-                    self.modes = self._remeasured(modes, ensemble)
-                    reserve += before - sampler.remaining
-                needed = count + (sampler.remaining - 1.1 * reserve) / length
-            goal = self._goal(
-                0.0 if self.tolerance is not None else width * np.sqrt(count / max(needed, count))
-            )
-            if (factor := self._retiming(pooled, goal, modes)) != 1 and (
-                self.tolerance is not None or needed > 10 * count + 3 * sampler.cost.bursts
-            ):
+            self.answer, count = pooled.root, average.bursts
+            if self.tolerance is None and self.modes is None:
+                self.modes = self._metered("rates", self._remeasured, modes, ensemble)
+            goal, may_restart = self._aim(count)
+            if may_restart and (factor := self._retiming(pooled, goal, modes)) != 1:
                 return factor
-            if self.tolerance is not None:
-                needed = self._needed(pooled, count, goal)
-            done = needed < 1.1 * count if self.tolerance is None else (width <= goal).all()
-            if not done:
+            if more := self._missing(pooled, count, goal):
                 yield
-                sampler.progress.expect((needed - count) * length)
-                bursts = max(min(needed - count, GROWTH * count), 0.1 * count)
+                self.stepper.sampler.progress.expect(more * self.stepper.clock.length)
+                bursts = float(np.clip(more, 0.1 * count, GROWTH * count))
                 continue
-            try:
-                self.modes = self._remeasured(modes, ensemble)
-            except BudgetExceeded:
-                if self.tolerance is not None:
-                    raise
+            self.modes = self._remeasured(modes, ensemble)
+            yield
             if self.plane or self.tolerance is None or self.modes.vagueness() < FINAL_SLOPE:
-                yield
                 return 1
             # The interval rests on a Jacobian that is still vague. Begin again with a better one.
-            unsettled += 2
-            if unsettled > MOST_UNSETTLED:
-                raise Singular(
-                    "The drift there cannot be told from zero, but neither can one of its rates, so "
-                    "no isolated root is resolved."
-                )
             self.stepper = self.stepper.sharpened(3)
-            self._linearise()
-            modes = leading_modes(self.equations.linear)
-            pooled, count, bursts = None, 0, 3.0 * count
+            setbacks, bursts, modes = setbacks + 2, 3.0 * count, self._new_modes()
+            average.restart()
+        if self.answer is None:
+            raise Stalled("The estimates of the root do not settle as the bursts grow.")
+        raise Singular(
+            "The drift there cannot be told from zero, but neither can one of its rates, so no "
+            "isolated root is resolved."
+        )
+
+    def _new_modes(self) -> Modes:
+        self._linearise()
+        return leading_modes(self.equations.linear)
+
+    def _metered(self, name: str, work: Callable[..., Result], *arguments: object) -> Result:
+        """Do some work, and note its bursts, which a budget must leave room for next time."""
+        before = self.stepper.sampler.cost.bursts
+        result = work(*arguments)
+        self._overheads[name] = self.stepper.sampler.cost.bursts - before
+        return result
+
+    def _affordable(self) -> float:
+        bursts = self.stepper.sampler.remaining / self.stepper.clock.length
+        return max(bursts - 1.1 * sum(self._overheads.values()), 0.0)
+
+    def _aim(self, count: int) -> tuple[FloatArray | float, bool]:
+        """Return the tolerance, or what the budget should reach, and whether it allows a restart."""
+        affordable = self._affordable()
+        reachable = self.position().half_width / self.stepper.scale
+        may_restart = (
+            self.tolerance is not None or affordable > 3 * self.stepper.sampler.cost.bursts
+        )
+        return self._goal(reachable * np.sqrt(count / (count + affordable))), may_restart
 
     def _moved(self, step: FloatArray) -> FloatArray:
         return self.stepper.inside(self.point, (self.point + step)[None])[0]
@@ -247,9 +249,13 @@ class Refinement:
         linear, deviations = self.equations.linear, self.answer.deviations
         return remeasured(modes, linear, self.point, deviations, ensemble.fluctuations)
 
-    def _needed(self, pooled: Answer, count: int, goal: FloatArray | float) -> float:
-        """Return how many bursts in all would make every half-width as narrow as the goal."""
-        root = pooled.root
+    def _missing(self, pooled: Answer, count: int, goal: FloatArray | float) -> float:
+        """Return how many more bursts the goal or the budget calls for; 0 if none."""
+        root, affordable = pooled.root, self._affordable()
+        if self.tolerance is None:
+            return affordable if affordable > 0.1 * count else 0.0
+        if (self.position().half_width <= self.tolerance).all():
+            return 0.0
         noise = batch_mean(pooled.roots).estimate(STOPPING_WIDENING).half_width
         if (noise < goal / 3).all() or not np.isfinite(root.bias).all():
             self._require_narrow(pooled)
@@ -260,21 +266,4 @@ class Refinement:
                 f"This tolerance would take about {needed:.1g} bursts, past the limit of "
                 f"{MOST_BURSTS:.0g}. The cost goes as 1 / tol^2: ask for a wider tol."
             )
-        return needed
-
-
-def _agree(latest: Uncertain, previous: Uncertain) -> bool:
-    """Say whether two roots differ by no more than noise, so that Newton's steps have ended."""
-    noise = np.hypot(latest.noise, previous.noise)
-    gap = np.linalg.norm(latest.value - previous.value)
-    return bool(gap < 3 * min(np.linalg.norm(noise), 2 * np.linalg.norm(previous.noise)))
-
-
-def _pool(pooled: Answer | None, latest: Answer, share: float) -> Answer:
-    """Average two answers. A bias that either shows is in both, so the larger one is kept."""
-    if pooled is None:
-        return latest
-    roots = (1 - share) * pooled.roots + share * latest.roots
-    healing = latest.healing if share > 0.5 else np.maximum(pooled.healing, latest.healing)
-    curvature = np.maximum(pooled.curvature, latest.curvature)
-    return attrs.evolve(latest, roots=roots, healing=healing, curvature=curvature)
+        return max(needed - count, 1.0)

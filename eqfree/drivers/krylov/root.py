@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
@@ -84,8 +84,10 @@ class LargeSearch:
         point, fixed = self.start / stepper.scale, self.burst is not None
         refinement = self.refinement = Refinement(stepper, point, self.tolerance, fixed=fixed)
         self._refuse_unfit_model(refinement)
-        remedies = [functools.partial(self._follow_flow, bursts=count) for count in FLOW_BURSTS]
-        remedies[:0] = [] if fixed else [functools.partial(self._start_again)]
+        remedies: list[Callable[[Refinement], None]] = [
+            functools.partial(self._follow_flow, bursts=count) for count in FLOW_BURSTS
+        ]
+        remedies[:0] = [] if fixed else [self._start_again]
         while True:
             try:
                 for _ in refinement.rounds():
