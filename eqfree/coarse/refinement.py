@@ -121,13 +121,12 @@ class Refiner:
     def _unexplained(self, fitter: Fitter, chosen: set[Level], margin: set[Level]) -> float:
         """Measure a misfit beyond the margin that is too faint to be significant.
 
-        Returns by how much the next level's chi-square exceeds its mean, on the worst axis, over
+        Returns by how much the next two levels' chi-square exceeds its mean, at worst, over
         the number of terms in the margin: the share by which the margin's variance falls short.
         """
         both, excess = chosen | margin, 0.0
-        for level in set().union(*self._trials(chosen)) - both:
-            trial = {level}
-            if margin and _is_pure(trial) and _closure(level) - trial <= both and self._size(trial):
+        for trial in (whole - both for whole in self._trials(chosen) if _is_pure(whole)):
+            if margin and len(trial) <= 2 and self._size(trial):
                 size, chance = self._size(trial), self.chance(fitter, both, trial)
                 excess = max(excess, chdtri(size, np.clip(chance, CERTAIN, 1)) - size)
         return excess / max(self._size(margin), 1)

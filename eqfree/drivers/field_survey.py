@@ -84,6 +84,7 @@ class BoxSurvey:
     blur: float = 0.0
     _shares: FloatArray | float = 0.0
     _flow: Expansion | None = None
+    _is_unhealed: bool = False
 
     def __len__(self) -> int:
         return 0 if self.bursts is None else len(self.bursts)
@@ -175,7 +176,9 @@ class BoxSurvey:
         healing, leftover = needed_healing(residuals, self.domain.box, HEALING_BIAS * width, least)
         # Few bursts overstate what is left, and till there are more the band holds it.
         share = HEALING_BIAS if len(residuals) >= HEALING_BURSTS else EARLY_HEALING_BIAS
-        if (leftover > share * width).any():
+        # A misfit can pass for a transient, so the next batch must confirm one.
+        was_unhealed, self._is_unhealed = self._is_unhealed, bool((leftover > share * width).any())
+        if was_unhealed and self._is_unhealed:
             raise ScaleError(
                 f"The lift had not healed half way through bursts of {residuals.duration:.3g}."
             )
@@ -200,6 +203,7 @@ class BoxSurvey:
 
     def _retime(self, timing: Timing) -> None:
         self.timing, self.bursts, self.fine, self._shares = timing, None, None, 0.0
+        self._is_unhealed = False
 
     def _loudness(self, x: FloatArray) -> FloatArray:
         return self.loudness(x) if self.loudness else np.ones(len(x))
