@@ -9,7 +9,8 @@ from eqfree.drivers.branch.conditions import Solution
 from eqfree.estimators.surface import Surface
 
 # The half-width of a tangent's direction, in radians, that is good enough to step along.
-TANGENT_GOAL = 0.3
+TANGENT_GOAL = 0.35
+REGULARITY_GOAL = 0.33
 # The half-width of an event's place, in radii, within which its errors are linear.
 LINEAR_RANGE = 0.2
 
@@ -43,6 +44,18 @@ class PointAim:
     goal: FloatArray
     scale: FloatArray | None = None
     jacobian_goal: FloatArray | None = None
+    tangent_goal: float = TANGENT_GOAL
+
+    exists = False
+
+    @property
+    def needs_slopes(self) -> bool:
+        return self.jacobian_goal is not None
+
+    @property
+    def metric(self) -> FloatArray:
+        """The units in which the tangent's error is an angle."""
+        return self.goal if self.scale is None else self.scale
 
     def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None:
         centre, radius = surface.basis.centre, surface.basis.scale
@@ -55,7 +68,8 @@ class PointAim:
         slant = np.linalg.norm(tangent) / max(np.linalg.norm(tangent[:-1]), abs(tangent[-1]))
         rows = [slant * across_rows(solution, self.goal)]
         if self.scale is not None:
-            rows.append(across_rows(solution, self.scale, self.goal.size) / TANGENT_GOAL)
+            rows.append(across_rows(solution, self.scale, self.goal.size) / self.tangent_goal)
+            rows.append(regularity_row(solution, self.scale) / REGULARITY_GOAL)
         if self.jacobian_goal is not None:
             rows.append(jacobian_rows(solution) / self.jacobian_goal.reshape(-1, 1))
         return np.vstack(rows)
@@ -63,9 +77,19 @@ class PointAim:
 
 def jacobian_rows(solution: Solution) -> FloatArray:
     """Return the rows that give the flattened Jacobian in x, in the user's units."""
-    radius = solution.radius[:-1]
-    units = (radius[:, None] / radius / solution.length).reshape(-1, 1)
-    return units * solution.rows(-units.size, units.size)
+    rows = solution.jacobian_rows(np.ones(solution.radius.size))
+    return rows[:, :-1].reshape(-1, solution.value.size)
+
+
+def regularity_row(solution: Solution, metric: FloatArray) -> FloatArray:
+    """Return the row that gives the relative change of the Jacobian's least singular value.
+
+    Noise opens a crossing into two corners. This is large on such a corner, although its tangent
+    may be well known, and keeps the walk from turning onto the other branch.
+    """
+    rows = solution.jacobian_rows(metric)
+    left, values, right = np.linalg.svd(rows @ solution.value, full_matrices=False)
+    return np.einsum("i,ijm,j->m", left[:, -1], rows, right[-1]) / values[-1]
 
 
 @attrs.frozen(eq=False)
@@ -74,6 +98,12 @@ class EventAim:
 
     kind: str
     goal: float
+
+    exists = True
+
+    @property
+    def needs_slopes(self) -> bool:
+        return self.kind != "fold"
 
     def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None:
         setups = {

@@ -100,9 +100,9 @@ class Solution:
 
     Attributes
     ----------
-    value : (m + d d,) array
-        The unknowns, then the Jacobian in x at the place.
-    response : (m + d d, d, 1 + n) array
+    value : (m + d n,) array
+        The unknowns, then the Jacobian at the place.
+    response : (m + d n, d, 1 + n) array
         Their derivatives by the drift and its gradient.
     jet, slopes : (d, 1 + n) and (n, d, 1 + n) arrays
         The drift and its gradient at the place, and their derivatives by the place.
@@ -130,11 +130,17 @@ class Solution:
 
     @property
     def others(self) -> FloatArray:
-        return self.value[self.radius.size : -(len(self.jet) ** 2)]
+        return self.value[self.radius.size : -self.jet[:, 1:].size]
 
     def rows(self, first: int, count: int) -> FloatArray:
         """Return the matrix that picks some entries of ``value``."""
         return np.eye(count, self.value.size, first % self.value.size)
+
+    def jacobian_rows(self, metric: FloatArray) -> FloatArray:
+        """Return the (d, n, m + d n) rows that give the Jacobian, per time and in these units."""
+        ratios = self.radius / metric
+        units = ratios[:-1, None] / ratios / self.length
+        return units[..., None] * self.rows(-units.size, units.size).reshape(*units.shape, -1)
 
     def gain(self, rows: FloatArray) -> FloatArray:
         """Return the (q, d) response of ``rows @ value`` to a constant error of the drift."""
@@ -183,7 +189,7 @@ def solve(setup: Setup, surface: Surface, length: float, guess: FloatArray) -> S
     units = np.eye(jet[0].size).reshape(-1, *jet[0].shape)
     nudged = residuals(np.tile(z, (len(units), 1)), jet[0] + DIFFERENCE * units)
     response = (values[0] - nudged) / DIFFERENCE @ inverse.T
-    moved = (units + np.tensordot(response[:, :size], slopes, 1))[:, :, 1:-1]
+    moved = (units + np.tensordot(response[:, :size], slopes, 1))[:, :, 1:]
     response = np.hstack([response, moved.reshape(len(units), -1)]).T.reshape(-1, *jet[0].shape)
-    value = np.append(z - step, jet[0, :, 1:-1])
+    value = np.append(z - step, jet[0, :, 1:])
     return Solution(surface, length, value, response, jet[0], slopes)

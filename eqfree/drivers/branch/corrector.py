@@ -14,10 +14,11 @@ from eqfree.drivers.branch.readings import read_event, read_station
 from eqfree.drivers.branch.station import Miss, Station, Step
 
 # To find the way, a point is needed to this share of a step, but no closer than this share of the
-# diagram: the tangent comes from slopes, so noise in the place does not turn it.
-STEP_SHARE, FINEST_SHARE = 0.4, 0.012
+# diagram, or of a patch: the tangent comes from slopes, so noise in the place hardly turns it.
+STEP_SHARE, FINEST_SHARE, RADIUS_SHARE = 0.4, 0.012, 0.2
 # A step may cost this many times the last, or this many bursts, before it is called vague.
 DEARER, CHEAP_BURSTS = 12, 6000
+STEPS_PER_RADIUS = 5
 
 
 @attrs.define(eq=False)
@@ -61,9 +62,15 @@ class PatchCorrector:
     def correct(self, origin: Station, step: Step) -> Station | Miss:
         self.scale, chart = step.scale, origin.local.chart
         goal = max(STEP_SHARE * step.length, FINEST_SHARE) * step.scale
-        aim = PointAim(step.normal, step.guess, goal, step.scale)
+        goal[:-1] = np.maximum(goal, RADIUS_SHARE * chart.tuner.survey.radius)[:-1]
+        # No step is taken from a bound, where a one-sided design knows the tangent poorly.
+        last = step.pinned and chart.fits is not None
+        goal[:-1] *= 1 + last
+        aim = PointAim(step.normal, step.guess, goal, None if last else step.scale)
         most = step.patience * max(DEARER * chart.bursts, CHEAP_BURSTS)
-        return self.station(aim, step.guess, chart, most, [chart, *self.charts[-1:]])
+        # Short steps mean fine structure, which a wide patch would smooth over.
+        beside = attrs.evolve(chart, reach=min(chart.reach, STEPS_PER_RADIUS * step.length))
+        return self.station(aim, step.guess, beside, most, [chart, *self.charts[-1:]])
 
     def crosses(self, before: Station, after: Station) -> bool:
         goal = STEP_SHARE * np.linalg.norm((after.point - before.point) / self.scale)

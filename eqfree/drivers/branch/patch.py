@@ -8,6 +8,7 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import standard_error
+from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.branch.augmented import AugmentedSampler
 from eqfree.drivers.branch.conditions import Solution, jets
@@ -21,14 +22,27 @@ from eqfree.estimators.surface import Surface
 
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
+LONGEST_LEVER = 6.0
 # In radii: an answer further than this from the centre gets a design of its own.
 TRUSTED = 0.75
-MOST_MOVES = 6
-MOST_UNRESOLVED_BURSTS = 100_000
+MOST_MOVES, MOST_RETREATS = 6, 2
+# A patch begins with half the bursts that its neighbour took, up to this many.
+FIRST_BURSTS = 2000
+# The choices for the share of bursts that run in groups.
+SHARES = np.geomspace(0.03, 1.0, 12)
+MOST_UNRESOLVED_BURSTS = 300_000
 
 
 class Aim(Protocol):
     """A condition to solve, and how narrowly."""
+
+    @property
+    def exists(self) -> bool:
+        """Whether the answer is known to be near, so that only noise can hide it."""
+
+    @property
+    def needs_slopes(self) -> bool:
+        """Whether the answer rests on the Jacobian, for which a wide design pays."""
 
     def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None: ...
 
@@ -59,6 +73,7 @@ class Chart:
     reach: float
     bursts: int
     noiseless: bool = False
+    share: float = 0.0
 
     def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
         """Return ``rows @ solution.value``, with its noise and all of its bias."""
@@ -90,11 +105,20 @@ class Chart:
 
 @attrs.define(eq=False, slots=False, kw_only=True)
 class Patch(Campaign):
-    """A campaign whose answer is a condition's, in units of the wanted half-widths."""
+    """A campaign whose answer is a condition's, in units of the wanted half-widths.
+
+    Attributes
+    ----------
+    solution, rows
+        The latest answer, and the aim's rows for it.
+    saving
+        The cost with the best share of groups, over the cost with the present one.
+    """
 
     aim: Aim
     reach: float
     leftover: FloatArray
+    saving: float = 1.0
     solution: Solution | None = None
     rows: FloatArray = attrs.Factory(lambda: np.empty(0))
 
@@ -108,46 +132,57 @@ class Patch(Campaign):
         reach = min(1.25 * chart.reach, WIDEST_REACH)
         floor = reach * scale
         floor[:-1] /= np.sqrt(guess.size - 1)
+        noisy = old.radius > 1.3 * chart.tuner.floor
+        if not chart.noiseless and old.parting:
+            # The parameter needs as long a lever as the noise has given the state.
+            lever = (old.radius / scale)[:-1].max() * old.by_parting((1.0, 2.5)) / WIDEST_REACH
+            floor[-1] *= np.clip(lever, 1.0, LONGEST_LEVER)
+            if aim.needs_slopes:
+                wider = old.by_parting((1.0, 2.0)) * reach / WIDEST_REACH
+                floor[:-1] = np.maximum(floor, wider * old.radius)[:-1]
         # What neighbours showed of the fast variables fades, since they change along the branch.
-        remembered = 0.9 * chart.tuner.least_healing
+        remembered = 0.75 * chart.tuner.least_healing
         tuner = attrs.evolve(
             chart.tuner, survey=survey, floor=floor, least_healing=remembered, lengthenings=0
         )
         tuner.shortest, tuner.longest = 0.0, max(tuner.longest, old.clock.length)
-        noisy = old.radius > 1.3 * chart.tuner.floor
         survey.move(centre, np.maximum(floor, noisy * np.append(old.radius[:-1], 0)))
-        return cls(tuner=tuner, tol=None, aim=aim, reach=reach, leftover=chart.leftover)
+        patch = cls(tuner=tuner, tol=np.ones(1), aim=aim, reach=reach, leftover=chart.leftover)
+        if chart.bursts and not chart.noiseless:
+            patch.plan(min(chart.bursts / 2, FIRST_BURSTS), chart.share)
+        return patch
 
     def chart(self) -> Chart:
         survey = attrs.evolve(self.survey, pool=Pool(), fine=None)
         survey.forget_bank()
         tuner = attrs.evolve(self.tuner, survey=survey, diffusion_from=None)
-        return Chart(
-            self.fits, self.leftover, tuner, self.reach, self.survey.count, self._noiseless()
-        )
+        sizes = self.survey.count, self._noiseless(), self.survey.group_share()
+        return Chart(self.fits, self.leftover, tuner, self.reach, *sizes)
 
     def refine(self, guess: FloatArray, most: float, report: Callable[[], None]) -> Solution | Miss:
         """Sample until the aim is met, unless that would take over ``most`` bursts."""
         survey, moves = self.survey, 0
         while True:
-            self.tol = np.ones(1)
             self.groups = max(self.groups, survey.missing_groups(1))
-            surface = self._healed(self.next_fit(), guess)
+            surface = self._healed(self._surviving_fit(), guess)
             report()
             solution, n = self.solution, guess.size
-            if not solution or solution.on(surface, solution.rows(0, n)).noise.max() > 0.3:
+            if not survey.parting and not self._noiseless():
+                survey.measure_parting(surface)
+            blur = solution.on(surface, solution.rows(0, n)).noise if solution else np.ones(n)
+            if not solution or blur.max() > (0.8 if self.aim.exists else 0.3):
                 if miss := self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS)):
                     return miss
                 continue
             if self._outside(solution):
                 return Miss.OUTSIDE
-            guess = solution.point
-            centre = pulled_inside(survey.sampler, survey.centre, guess[None])[0]
-            if np.abs((centre - survey.centre) / survey.radius).max() > TRUSTED:
+            guess = np.where(blur.max() < 0.3, solution.point, guess)
+            centre = pulled_inside(survey.sampler, survey.centre, solution.point[None])[0]
+            if (np.abs(centre - survey.centre) / survey.radius > TRUSTED + 2 * blur).any():
                 moves += 1
                 if moves > MOST_MOVES:
                     return Miss.ABSENT
-                self._recentre(centre)
+                self._recentre(guess := centre)
                 continue
             own = solution.on(surface, self.rows)
             noisy, gain = own.estimate(STOPPING_WIDENING), self._gain(solution)
@@ -157,11 +192,23 @@ class Patch(Campaign):
             if self.advance(surface, guess, gain, noisy, self.tol)[1] and self._reaches(surface):
                 return solution
             if survey.clock is clock and survey.radius is radius:
-                needed = survey.count * noisy.half_width.max() ** 2
+                needed = survey.count * noisy.half_width.max() ** 2 * self.saving
                 if needed > most and 20 * survey.count > most and (self.singles or self.groups):
                     return Miss.VAGUE
                 self._cap_batch(most)
                 self.tuner.travel_to(survey.centre, surface)
+
+    def _surviving_fit(self) -> Surface:
+        """Run the next batch. If bursts blow up, as they may when unstable, make them more local."""
+        for _ in range(MOST_RETREATS):
+            try:
+                return self.next_fit()
+            except SimulationError:
+                self.survey.pool = Pool()
+                if not self.tuner.shorten() | self._narrow(0.5):
+                    raise
+                self.groups = self.survey.missing_groups(1)
+        return self.next_fit()
 
     def _cap_batch(self, most: float) -> None:
         """Look before leaping, since a first estimate of the cost is rough."""
@@ -214,7 +261,7 @@ class Patch(Campaign):
         jet = jets(surface, survey.clock.length, middle, fitted.values)
         noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
         effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
-        if not self.solution and effects.max() < 0.05:
+        if not self.solution and effects.max() < (1e-3 if self.aim.exists else 0.05):
             tuner.require_separation(activity)
             return Miss.ABSENT
         if self._noiseless() and self._narrow(0.4):
@@ -241,15 +288,17 @@ class Patch(Campaign):
         survey.move(centre)
 
     def _share_groups(self, solution: Solution, own: Uncertain) -> None:
-        """Split the next batch between the drift's value and its slopes, as the answer needs."""
-        survey, worst = self.survey, own.noise.argmax()
+        """Find the split between singles and groups that meets the aim with the fewest bursts."""
+        survey = self.survey
         assert isinstance(survey, PatchSurvey)
-        errors = solution.surface.drift(solution.point).deviations @ self._gain(solution)[worst]
-        value, slope = np.square([errors, own.deviations[:, worst] - errors]).sum(axis=1)
-        share = 3 * survey.pool.groups / len(survey.pool)
-        # A group costs three bursts, and tells as much of the value as one.
-        ratio = value * (1 - 2 * share / 3) / max(slope * share, 1e-300)
-        survey.least_share = min(1 / (2 / 3 + np.sqrt(2 / 3 * min(ratio, 1e6))), 1.0)
+        errors = solution.surface.drift(solution.point).deviations @ self._gain(solution).T
+        value, slope = np.square([errors, own.deviations - errors]).sum(axis=1)
+        # A group costs three bursts, and tells as much of the drift's value as one.
+        share, shares = 3 * survey.pool.groups / len(survey.pool), SHARES[:, None]
+        variances = value * (1 - 2 * share / 3) / (1 - 2 * shares / 3) + slope * share / shares
+        worst = variances.max(axis=1)
+        survey.least_share = float(SHARES[worst.argmin()])
+        self.saving = min(worst.min() / max((value + slope).max(), 1e-300), 1.0)
 
     def _noiseless(self) -> bool:
         """Say whether the bursts from the centre all but coincide, so that errors are misfit."""
@@ -271,6 +320,16 @@ class Patch(Campaign):
         self._recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
         self.singles = self.groups = 0
         return True
+
+    def plan_towards(self, needed: float, gain: FloatArray) -> None:
+        """Aim a little past the need. A branch has many patches, and each round refits one."""
+        survey = self.survey
+        share, grouped = survey.group_share(), 3 * survey.pool.groups / len(survey.pool)
+        super().plan_towards(needed * self.saving, gain)
+        total = np.clip(1.1 * needed * self.saving, 1.2 * survey.count, 16 * survey.count)
+        more = total - survey.count
+        wanted = (share * total - grouped * survey.count) / more
+        self.plan(more, float(np.clip(wanted, SHARES[0], 1.0)), check=True)
 
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         assert self.solution

@@ -45,7 +45,7 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
         point[-1] = aim.through[-1]
     across = chart.measure(solution, aim.goal[:, None] * across_rows(solution, aim.goal))
     heading = chart.measure(solution, solution.rows(2 * size - 1, 1))
-    turning = chart.measure(solution, across_rows(solution, _given(aim.scale, aim.goal), size))
+    turning = chart.measure(solution, across_rows(solution, aim.metric, size))
     flat = chart.measure(solution, jacobian_rows(solution))
     shape = size - 1, size - 1
     jacobian = Uncertain(
@@ -76,10 +76,6 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
         wobble=float(np.linalg.norm(turning.stderr)),
         local=Local(chart, aim, tests, jacobian.estimate()),
     )
-
-
-def _given(value: FloatArray | None, otherwise: FloatArray) -> FloatArray:
-    return otherwise if value is None else value
 
 
 def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:

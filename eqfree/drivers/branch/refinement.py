@@ -5,7 +5,7 @@ import itertools
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.errors import ConvergenceError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Branch, Event
@@ -72,15 +72,19 @@ class Refinement:
         """Look closer where neighbours are both undecided, since events could hide among them."""
         stations = self.walk.stations
         for _ in range(LOOKS):
-            unsure = np.array([(not s.determinant, not s.pairs) for s in stations])
-            padded = np.pad(unsure, ((1, 1), (0, 0)), constant_values=True)
-            for index in np.flatnonzero((unsure & (padded[:-2] | padded[2:])).any(axis=1)).tolist():
-                local, radius = stations[index].local, self.walk.scale()[:-1]
+            unsure = np.array([(not s.heading, not s.determinant, not s.pairs) for s in stations])
+            for index in _unsure_stretches(unsure):
+                local, scale = stations[index].local, self.walk.scale()
                 if index in self.left_out or local.chart.noiseless:
                     continue
-                ratios = radius[:, None] / radius
-                goal = ratios * (local.jacobian.half_width / ratios).max() / CLOSER
-                self._improve(index, attrs.evolve(local.aim, jacobian_goal=goal), MOST_LOOK_BURSTS)
+                aim, ratios = local.aim, scale[:-1, None] / scale[:-1]
+                if unsure[index, 1:].any():
+                    goal = ratios * (local.jacobian.half_width / ratios).max() / CLOSER
+                    aim = attrs.evolve(aim, jacobian_goal=goal)
+                else:
+                    turn = 2 * stations[index].wobble / CLOSER
+                    aim = attrs.evolve(aim, scale=aim.metric, tangent_goal=turn)
+                self._improve(index, aim, MOST_LOOK_BURSTS)
 
     def locate_events(self, goal: float) -> None:
         """Locate each bracketed event, with its parameter to within ``goal``."""
@@ -161,6 +165,19 @@ class Refinement:
         middles = [(a.point + b.point) / 2 for a, b in itertools.pairwise(stations)]
         nearest = int(np.linalg.norm((middles - point) / scale, axis=1).argmin())
         return attrs.evolve(event, index=indices[nearest] + 1)
+
+
+def _unsure_stretches(unsure: BoolArray) -> list[int]:
+    """Pick stations to study from (k, signs) flags: in runs that are long, or reach an end."""
+    chosen = set()
+    for column in unsure.T:
+        edges = np.flatnonzero(np.diff(column, prepend=False, append=False))
+        for first, stop in edges.reshape(-1, 2).tolist():
+            if first == 0 or stop == len(column):
+                chosen.add(min(first + 1, stop - 1) if first == 0 else max(stop - 2, first))
+            if stop - first > 3:
+                chosen.update(range(first + 1, stop - 1, 3))
+    return sorted(chosen)
 
 
 def _overlap(one: Bracket, other: Bracket) -> bool:

@@ -17,7 +17,7 @@ from eqfree.drivers.tuning import Tuner
 
 PROBE_BURSTS = 8
 # The diagram is taken to span at least this many tolerances, and this many radii of the noise.
-LEAST_TOLERANCES, LEAST_RADII = 10, 2
+LEAST_TOLERANCES, LEAST_RADII = 10, 5
 
 
 def first_root(problem: Problem) -> tuple[FloatArray, Scales]:
@@ -54,7 +54,7 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     sampler = sampler.near(point)
     clock = _clock(problem, point[:-1], scales.burst)
     reach, travel = _probe(sampler, point, clock, problem.width)
-    spans = [LEAST_RADII * scales.radius * (1 + bool(problem.switch)), travel / reach]
+    spans = [LEAST_RADII * scales.radius, travel / reach]
     span = np.max(
         spans if problem.tol is None else [*spans, LEAST_TOLERANCES * problem.tol], axis=0
     )

@@ -14,10 +14,12 @@ LONGEST, SHORTEST = 0.08, 1e-6
 USUAL_TURN, SHARPEST_TURN = 0.25, 0.55
 # Beside a branch point no effort fixes a root, so the walk tries to step past it.
 LEAPS, SHARPEST_LEAP = (1.6, 2.4), 1.1
-MOST_PATIENCE = 1000.0
+MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 # The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
 MOST_EXTRAPOLATION = 6.0
 MOST_STATIONS = 500
+# A branch whose parameter moves this little, over this many stations, is not getting anywhere.
+STALL, STALLED_STATIONS = 1e-4, 50
 
 
 @attrs.define(eq=False)
@@ -50,10 +52,10 @@ class Walk:
         return np.ptp(points, axis=0) if points else np.zeros(self.least_span.size + 1)
 
     def scale(self) -> FloatArray:
-        """Return the expected size of the diagram along each axis, which makes lengths unit-free."""
+        """Return the expected size of the diagram along each axis, the unit of lengths."""
         spans, width = self.spans(), self.problem.width
         factor = width / max(spans[-1], width / MOST_EXTRAPOLATION)
-        # Hundreds of variables together weigh as much as one, or the steps would shrink with a mesh.
+        # All variables together weigh as much as one, or the steps would shrink with a mesh.
         weight = np.sqrt(self.least_span.size)
         return np.append(weight * np.maximum(spans[:-1] * factor, self.least_span), width)
 
@@ -103,6 +105,9 @@ class Walk:
                 return station
             self.stations.append(station)
             self._undo_jump()
+            recent = [station.point[-1] for station in self.stations[-STALLED_STATIONS:]]
+            if len(recent) == STALLED_STATIONS and np.ptp(recent) < STALL * self.problem.width:
+                raise self._lost(station, "the parameter has stalled, as at an asymptote or a jump")
         raise self._lost(
             self.stations[-1],
             f"it has not reached a bound in {MOST_STATIONS} steps, and may run off to infinity",
@@ -113,16 +118,20 @@ class Walk:
         low, high = self.problem.bounds
         if origin.point[-1] == (high if origin.tangent[-1] > 0 else low):
             return "bound"
-        patience, failure = 1.0, None
+        patience, failures = 1.0, 0
         if self._gap and self._distance(origin.point - self._gap[0]) < 2 * self._gap[1]:
             self._length = min(self._length, self._gap[1] / 4)
         while True:
             try:
                 outcome = self._attempt(origin, self._length, patience, SHARPEST_TURN)
-            except SimulationError as error:
-                if failure and self._length < LONGEST / 16:
+            except (ConvergenceError, ScaleError, SimulationError) as error:
+                failures += 1
+                if failures > MOST_FAILURES and isinstance(error, SimulationError):
                     raise
-                outcome, failure = Miss.ABSENT, error
+                if failures > MOST_FAILURES:
+                    cause = f"no smooth coarse drift fits the bursts just ahead ({error})"
+                    raise self._lost(origin, cause) from error
+                outcome = Miss.ABSENT
             for leap in LEAPS if outcome is Miss.VAGUE else ():
                 further = self._attempt(origin, leap * self._length, patience, SHARPEST_LEAP)
                 if further is Miss.OUTSIDE:

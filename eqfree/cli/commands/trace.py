@@ -1,0 +1,44 @@
+"""``eqfree trace``."""
+
+import argparse
+from typing import Any
+
+import eqfree as eq
+from eqfree.cli.model_options import add_estimator_option, build_estimator
+from eqfree.cli.output import add_output_options, report
+from eqfree.cli.sampling_options import add_sampling_options, build_sampler
+from eqfree.cli.vectors import add_start_and_tolerance, add_vector
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("trace", help="follow a root as a parameter changes")
+    add_sampling_options(parser)
+    add_start_and_tolerance(parser)
+    parser.add_argument("--parameter", required=True, metavar="NAME", help="the field to vary")
+    add_vector(parser, "--bounds", "its lowest and highest value, such as -0.6,0.6", required=True)
+    parser.add_argument(
+        "--parameter-tol",
+        type=float,
+        metavar="TOL",
+        help="for events; by default 1%% of the bounds",
+    )
+    parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
+    add_estimator_option(parser)
+    add_output_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    report(
+        arguments,
+        lambda: eq.trace_branch(
+            build_sampler(arguments),
+            arguments.x0,
+            arguments.parameter,
+            arguments.bounds,
+            tol=arguments.tol,
+            parameter_tol=arguments.parameter_tol,
+            estimator=build_estimator(arguments),
+            burst=arguments.burst,
+        ),
+    )
