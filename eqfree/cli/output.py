@@ -24,6 +24,10 @@ def report(arguments: argparse.Namespace, compute: Callable[[], Any]) -> Any:
     for file in filter(None, (arguments.plot, arguments.save)):
         if not pathlib.Path(file).parent.is_dir() or pathlib.Path(file).is_dir():
             raise InputError(f"Cannot write {file}: it must be a file in a folder that exists.")
+    if arguments.save:
+        from eqfree.io.archive import check_target
+
+        check_target(arguments.save)
     figure_format = _figure_format(arguments.plot) if arguments.plot else None
     # What a model prints must not end up inside the JSON.
     with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):

@@ -7,6 +7,9 @@ import numpy as np
 from eqfree.core.arrays import RngLike, WordArray
 from eqfree.core.errors import InputError
 
+# A compiled burst whose number has this bit set takes the negated normals of the one without it.
+MIRRORED = 1 << 62
+
 
 def draw_entropy(rng: RngLike) -> bytes:
     """Take 16 bytes from ``rng``. Drawing, unlike spawning, leaves a SeedSequence unchanged."""

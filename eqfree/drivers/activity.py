@@ -20,15 +20,19 @@ class Activity:
         Bounds on the fastest rate, linear or from the curvature at the edge of the design.
     linear, growth
         Lower bounds on the largest eigenvalue's size, and on the largest real part.
-    axes : (d,) array
-        Upper bounds for each variable's effect on itself.
+    slowest
+        The smallest eigenvalue's size.
+    least_bend, most_bend
+        Bounds on the rate from the curvature alone.
     """
 
     least: float
     most: float
     linear: float
     growth: float
-    axes: FloatArray
+    slowest: float
+    least_bend: float
+    most_bend: float
 
     @classmethod
     def of(cls, surface: Surface, x: FloatArray, radius: FloatArray, length: float) -> "Activity":
@@ -44,12 +48,15 @@ class Activity:
         bend = np.abs(np.einsum("sip,pi->si", terms, fitted.values)) / radius
         bend_error = standard_error(np.einsum("sip,kpi->ksi", terms, fitted.deviations)) / radius
         fastest = np.abs(rates).max()
+        least_bend = (bend - 1.2 * SURE * bend_error).max()
         return cls(
-            least=length * max(fastest - noise, (bend - 1.2 * SURE * bend_error).max()),
+            least=length * max(fastest - noise, least_bend),
             most=length * max(fastest + noise / SURE, (bend - bend_error).max()),
             linear=length * (fastest - noise),
             growth=length * (rates.real.max() - noise),
-            axes=length * (np.abs(np.diag(jacobian.value)) + (bend - bend_error).max(axis=0)),
+            slowest=length * np.abs(rates).min(),
+            least_bend=length * least_bend,
+            most_bend=length * (bend + bend_error).max(),
         )
 
     @property

@@ -20,6 +20,7 @@ from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import Tuner
 from eqfree.drivers.zeros import transformed
 from eqfree.estimators.protocol import Estimator, as_estimator
+from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler, as_sampler
@@ -31,7 +32,11 @@ LOGGER = logging.getLogger("eqfree")
 STOPPING_WIDENING = 2.05 / NORMAL_QUANTILE
 # The share of the wanted half-width that healing, or the basis, may leave as bias.
 BIAS_SHARE = 0.1
+# The share of the correction for curvature by which a cubic is typically off.
+UNSEEN_SHARE = 0.15
 MOST_STALLS = 4
+# In radii. Powers of such a distance would overflow.
+RUNAWAY = 1e12
 # Bursts that a new burst length costs, beside those that are let go.
 RESTART_BURSTS = 30
 MOST_BURSTS = 1e10
@@ -122,14 +127,16 @@ class Campaign:
     def affordable(self) -> float:
         """The bursts that a budget with no tolerance still pays for."""
         left = self.survey.sampler.remaining / self.survey.clock.length
-        return np.floor(left * (1 + 1e-10)) if self.tol is None else np.inf
+        return np.floor(left * (1 - 1e-9)) if self.tol is None else np.inf
 
     def next_fit(self) -> Surface:
         """Run the planned batch, with the groups that the basis needs, and fit the pool."""
         survey = self.survey
         groups = max(self.groups, survey.missing_groups(1 if survey.banked else 0), 1)
-        singles = int(max(min(self.singles, self.affordable - 3 * groups), 0))
-        survey.run(singles, groups)
+        singles = int(max(min(self.singles, self.affordable / survey.copies - 3 * groups), 0))
+        ends = survey.run(singles, groups).bursts.paths[:, -1]
+        if (np.abs(ends - survey.centre) > RUNAWAY * survey.radius).any():
+            raise Undetermined("The bursts run away too fast for a local drift to be fitted.")
         self.singles = self.groups = 0
         self.fits = None
         return survey.fit()
@@ -138,7 +145,7 @@ class Campaign:
         """Set the next batch, ``share`` of it in groups; with ``check``, enough to measure bias."""
         survey = self.survey
         bursts = min(max(bursts, survey.capacity / 8 if survey.banked else 8), survey.capacity / 2)
-        bursts = min(bursts, self.affordable)
+        bursts = min(bursts, self.affordable) / survey.copies
         self.groups = max(int(share * bursts / 3), survey.missing_groups(1) if check else 0)
         self.singles = max(int(bursts) - 3 * self.groups, 0)
 
@@ -158,9 +165,22 @@ class Campaign:
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         """Return all the systematic error of the answer."""
         basis, healing = self.biases(surface, lambda fit: transformed(fit.drift(x), gain))
+        basis = np.hypot(basis, self._unseen_bias(surface, x, gain))
         # A drift that moves the state by less than its last bit in one step is not simulated.
         rounding = np.abs(gain) @ np.spacing(np.abs(x)) / (self.survey.clock.dt or np.inf)
         return np.sqrt(basis**2 + np.maximum(healing, self.tuner.leftover) ** 2 + rounding**2)
+
+    def _unseen_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
+        """Allow for the next term of the basis, where the richer fit is too noisy to show it."""
+        assert self.fits is not None
+        own, richer = (transformed(fit.drift(x), gain) for fit in (surface, self.fits.richer))
+        blindness = np.sqrt(np.maximum(richer.noise**2 - 1.5 * own.noise**2, 0.0))
+        batch = self.survey.pool.largest
+        singles = batch.bursts.paths[: len(batch.bursts) - 2 * batch.groups]
+        visited = singles[:: len(singles) // 256 + 1].reshape(-1, x.size)
+        linear = surface.value(x) + surface.slope(x) @ (visited.mean(axis=0) - x)
+        correction = np.abs(gain @ (surface.value(visited).mean(axis=0) - linear))
+        return np.min([UNSEEN_SHARE * correction, blindness, 0.8 * own.noise], axis=0)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
         """Change the survey if a clear bias takes too much of the goal; say whether it changed."""
@@ -190,14 +210,14 @@ class Campaign:
         """Return how many bursts in all would bring the half-width from noise down to the goal."""
         if self.tol is None:
             return self.survey.count + self.affordable
-        room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.7 * goal**2)
+        room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.6 * goal**2)
         return float(self.survey.count * (noise**2 / room).max())
 
     def least_bursts(self, gain: FloatArray) -> float:
         """Return the information limit by the estimator's diffusion; 0 where that is unknown."""
         if self.tuner.diffusion is None or self.tol is None:
             return 0.0
-        rates = np.diag(gain @ self.tuner.diffusion @ gain.T)
+        rates = np.diag(gain @ self.tuner.diffusion @ gain.T) / self.survey.gain_of_twins
         return float((NORMAL_QUANTILE**2 * rates / self.tol**2).max() / self.survey.clock.length)
 
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
@@ -210,10 +230,14 @@ class Campaign:
                 f"{MOST_BURSTS:.0g}. The cost goes as 1 / tol^2: ask for a wider tol."
             )
         total = float(np.clip(self.least_bursts(gain) / 12, 3 * count, 10 * count))
+        # Where the slope is noisy, so is the prediction, and overshooting it is pure loss.
+        closing = survey.by_parting((1.1, 0.7)) if self.tol is not None else 1.0
         if needed < 1.5 * count or self.tol is None:
-            total = min(max(total, 4 * count), max(1.02 * needed, 1.06 * count))
+            total = min(
+                max(total, 4 * count), max(count + closing * (needed - count), 1.05 * count)
+            )
         else:
-            total = min(total, 0.85 * needed)
+            total = min(total, survey.by_parting((0.85, 0.72)) * needed)
         share = survey.group_share()
         survey.sampler.progress.expect(max(needed - count, 0) * length)
         if self.fits:
@@ -254,6 +278,7 @@ class Campaign:
         ending = narrow or exact or self.affordable < 8
         assert self.fits is not None
         if (ending or survey.count < 2000) and tuner.slope_wanders(self.fits, x):
+            tuner.note_wandering(activity)
             if may_restart and tuner.lengthen(activity):
                 return answer, False
             raise tuner.unsettled(activity)

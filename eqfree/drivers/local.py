@@ -102,7 +102,7 @@ def estimate_local(
         if forced or depends_on_time(survey):
             survey = ForcedSurvey(**attrs.asdict(survey, recurse=False))
             campaign.tuner = ForcedTuner(survey, campaign.tuner.floor, longest=survey.clock.length)
-        campaign.tuner.fixed = burst is not None
+        campaign.tuner.fixed, campaign.tuner.accepts_memory = burst is not None, True
         for _ in range(MOST_ROUNDS):
             done = state.advance()
             LOGGER.info("drift = %s; %s; %s", state.drift, survey.scales, campaign.cost)

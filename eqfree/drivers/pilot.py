@@ -20,6 +20,8 @@ from eqfree.estimators.surface import Surface
 SLOW_SCALE = 0.2
 # Noise that still has memory keeps it doubling up to here.
 LONGEST = 0.6
+# What the bursts are cut back to where groups part. The bias of curvature goes as its square.
+NOISY_ACTIVITY = 0.07
 MOST_DOUBLINGS = 20
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
 # Where the bursts of a group part, their differences are noisy and need a longer lever.
@@ -109,7 +111,8 @@ def scan_time_scales(
             survey.healing = min(max(memory, 2), clock.rows // 2)
             if slow and memoryless and not fixed and survey.by_parting((0, 1)) > 0.5:
                 # Noisy differences show the slow scale late, and are best used on shorter bursts.
-                survey.set_clock(memoryless[-2:][0])
+                halvings = int(np.clip(round(np.log2(felt / NOISY_ACTIVITY)), 1, 3))
+                survey.set_clock(memoryless[-halvings:][0])
                 survey.healing, radius = 1, radius * np.sqrt(survey.clock.length / clock.length)
             survey.move(survey.centre, radius)
             return
@@ -175,7 +178,12 @@ def refuse_frozen_noise(survey: Survey, paths: FloatArray) -> None:
     if late.shape[1] < 8:
         return
     path = late.mean(axis=0)
-    rough = np.median(np.abs(np.diff(path, 4, axis=0)), axis=0)
+    bends = np.diff(path, 4, axis=0)
+    # A map with a negative multiplier zigzags too, but by a steady factor each step.
+    steady = np.abs(bends[1:-1] ** 2 - bends[:-2] * bends[2:]).sum(axis=0) < 0.02 * (bends**2).sum(
+        axis=0
+    )
+    rough = np.median(np.abs(bends), axis=0) * ~steady
     size = np.maximum(np.abs(path - path.mean(axis=0)).max(axis=0), 0.02 * survey.radius)
     if ((rough > 0.5 * size) & (late.std(axis=0).max(axis=0) < 0.01 * rough)).any():
         raise SimulationError(

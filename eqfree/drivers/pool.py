@@ -18,6 +18,7 @@ class Batch:
     A *group* is three bursts on common noise: from the centre, and from two opposite edges. The
     other bursts from the centre are *singles*. Singles fix the value of the drift, and the
     differences within groups fix its shape. The last ``scattered`` singles start a little way off.
+    ``twins`` are the same bursts on negated noise, if those were run.
     """
 
     centre: FloatArray
@@ -25,6 +26,7 @@ class Batch:
     groups: int
     bursts: Bursts
     scattered: int = 0
+    twins: Bursts | None = None
 
     def central(self, most: int | None = None) -> Bursts:
         """Return the bursts from the centre, which are independent."""
@@ -44,7 +46,8 @@ class Pool:
 
     @functools.cached_property
     def bursts(self) -> Bursts:
-        return Bursts.concatenate([batch.bursts for batch in self.batches])
+        parts = [part for batch in self.batches for part in (batch.bursts, batch.twins) if part]
+        return Bursts.concatenate(parts)
 
     @property
     def groups(self) -> int:
@@ -55,7 +58,7 @@ class Pool:
         return max(reversed(self.batches), key=lambda batch: len(batch.bursts))
 
     def __len__(self) -> int:
-        return sum(len(batch.bursts) for batch in self.batches)
+        return sum(len(batch.bursts) + len(batch.twins or ()) for batch in self.batches)
 
     def plus(self, batch: Batch) -> "Pool":
         return Pool([*self.batches, batch])

@@ -84,6 +84,7 @@ def find_root(
                 f"{type(sampler.model).__name__} depends on time: the same noise gives a new path "
                 "from a later start, so it has no root. For periodic forcing, use eq.find_orbit."
             )
+        survey.try_twins()
         return _summary(search, search.run(callback, lambda: _summary(search, converged=False)))
 
 

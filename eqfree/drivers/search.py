@@ -41,7 +41,7 @@ from eqfree.estimators.surface import Surface
 CLEAR, MOVE, SURE = 2.0, 3.5, 10.0
 # Relative errors of the Jacobian: enough to step on, and enough to end on.
 STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
-MOST_ROUNDS = 120
+MOST_ROUNDS, MOST_UNSETTLED_ROUNDS = 120, 5
 # A guess at a search's size, while no root is in sight to say better.
 TYPICAL_BURSTS = 20_000
 MOST_UNDECIDED_BURSTS, MOST_FLAT_BURSTS = 100_000, 5000
@@ -93,6 +93,9 @@ class Search:
 
     def _advance(self, surface: Surface) -> bool:
         campaign, tuner = self.campaign, self.campaign.tuner
+        if tuner.shorten_if_overlong(surface):
+            self._count_round(True)
+            return False
         survey, zero = campaign.survey, self._locate(surface)
         size = (
             np.maximum(np.abs(survey.centre), np.abs(survey.centre - self.origin)) + survey.radius
@@ -108,9 +111,9 @@ class Search:
             healed = tuner.heal(surface, np.eye(survey.dimension), rough, rough)
         zero = zero if healed is surface else self._locate(healed)
         self.surface, self.answer = healed, zero.interval if zero else None
-        if zero and self._is_premature(healed, zero):
+        if zero and (doubt := self._nearer_doubt(healed, zero)) is not None:
             self.answer = None
-            self._explore(healed, None, may_move=False)
+            self._explore(healed, None, doubt)
             return False
         if zero and zero.interval:
             self.stepper = Stepper()
@@ -133,27 +136,32 @@ class Search:
             doubtful = doubtful or zero
         return doubtful
 
-    def _is_premature(self, surface: Surface, zero: Zero) -> bool:
-        """Say whether a nearer zero could still hide, at the origin or on its other side."""
+    def _nearer_doubt(self, surface: Surface, zero: Zero) -> FloatArray | None:
+        """Return a point, nearer the origin than this zero, where another could still hide."""
         survey = self.campaign.survey
-        offset, behind = (
-            np.abs((x - self.origin) / survey.radius).max() for x in (zero.x, survey.centre)
+        way = zero.x - self.origin
+        length, behind = (
+            np.abs(x / survey.radius).max() for x in (way, survey.centre - self.origin)
         )
-        if offset < 0.3 or behind > 0.5 or not self._is_patient(surface, None):
-            return False
-        if zero.interval and zero.interval.covers(self.origin).all():
-            return False
-        mirrored = self.origin - np.linspace(0, 0.6, 5)[:, None] * (zero.x - self.origin) / max(
-            offset, 1
-        )
-        mirrored = mirrored[survey.sampler.can_lift(mirrored)]
-        return min(significance(surface.drift(x)) for x in mirrored) < CLEAR
+        if length < 0.3 or behind > 0.8 or not self._is_patient(surface, None):
+            return None
+        if zero.interval and (np.abs(way) < 2 * zero.interval.half_width).all():
+            return None
+        points = self.origin + np.linspace(-0.6, 0.5, 12)[:, None] * way
+        near = (np.abs(points - survey.centre) <= survey.radius).all(axis=1)
+        points = points[near & survey.sampler.can_lift(points)]
+        doubts = [x for x in points if significance(surface.drift(x)) < CLEAR]
+        distances = [np.linalg.norm((x - self.origin) / survey.radius) for x in doubts]
+        return doubts[int(np.argmin(distances))] if doubts else None
 
     def _is_patient(self, surface: Surface, zero: Zero | None) -> bool:
         """Say whether more bursts are still worth spending on a zero that may not be there."""
         survey, tol = self.campaign.survey, self.campaign.tol
         if zero is None or tol is None or survey.count < MOST_UNDECIDED_BURSTS / 2:
-            return survey.count < MOST_UNDECIDED_BURSTS
+            # Where the dynamics fade away, bursts grow ever longer, so fewer are allowed.
+            first = self.history[0].scales.burst if self.history else np.inf
+            share = np.clip(8 * first / survey.clock.length, 0.01, 1.0)
+            return bool(survey.count < share * MOST_UNDECIDED_BURSTS)
         noise = transformed(surface.drift(zero.x), zero.gain).noise
         return survey.count < survey.capacity and bool((noise > tol / 6).any())
 
@@ -161,6 +169,7 @@ class Search:
         campaign, survey = self.campaign, self.campaign.survey
         offset = np.abs((zero.x - survey.centre) / survey.radius).max()
         vague = slope_error(surface, zero.x) > FINAL_SLOPE and survey.count < MOST_UNDECIDED_BURSTS
+        noisy = _allowing_for_stopping(noisy, slope_error(surface, zero.x))
         self.answer, done = campaign.advance(surface, zero.x, zero.gain, noisy, size)
         if done and (campaign.affordable < 100 or (offset < 0.5 and not vague)):
             return True
@@ -175,17 +184,21 @@ class Search:
         self._go(zero.x if move else survey.centre, surface)
         return False
 
-    def _explore(self, surface: Surface, zero: Zero | None, may_move: bool = True) -> None:
+    def _explore(
+        self, surface: Surface, zero: Zero | None, doubt: FloatArray | None = None
+    ) -> None:
         campaign, tuner, survey = self.campaign, self.campaign.tuner, self.campaign.survey
         self._count_round(True)
         centre, activity = survey.centre, tuner.activity(surface)
         strength = significance(surface.drift(centre))
         vague = slope_error(surface, centre) > STEP_SLOPE and not activity.flat
-        moving = may_move and strength > (SURE if vague and not zero else MOVE)
+        moving = doubt is None and strength > (SURE if vague and not zero else MOVE)
         if not moving and tuner.unsettled_rounds > 1:
             if tuner.lengthen(activity):
                 return
             tuner.require_separation(activity)
+            if tuner.unsettled_rounds > MOST_UNSETTLED_ROUNDS:
+                raise tuner.unsettled(activity)
         if tuner.adapt_length(activity, survey.count / TYPICAL_BURSTS):
             return
         if moving:
@@ -206,19 +219,21 @@ class Search:
         if not self._is_patient(surface, zero) or (
             activity.flat and survey.count > MOST_FLAT_BURSTS
         ):
+            if tuner.forced or not tuner.settled:
+                raise tuner.unsettled(activity)
             raise self._no_root(
                 f"After {survey.count:,} bursts the drift there cannot be told from zero, but "
                 "neither can its slope, so no isolated root is resolved."
             )
-        if vague and survey.pool.groups > 4 * survey.groups_for(surface.basis.powers):
-            tuner.widen_slow_axes(activity)
         growth = 1.0
         if zero and campaign.tol is not None:
             noise = 2 * transformed(surface.drift(zero.x), zero.gain).noise
             growth = float(np.clip(np.square(noise / campaign.tol).max() / 2 - 1, 0.3, 1.0))
         share = 0.75 if vague and survey.count < 1000 else max(survey.group_share(), 0.1)
         campaign.plan(growth * survey.count, share)
-        self._go(zero.x if zero and self._is_backwards(zero) else centre, surface)
+        if doubt is None:
+            doubt = zero.x if zero and self._is_backwards(zero) else centre
+        self._go(doubt, surface)
 
     def _is_backwards(self, zero: Zero) -> bool:
         """Say whether a zero lies much nearer the origin than the centre does."""
@@ -233,6 +248,7 @@ class Search:
         centre = pulled_inside(survey.sampler, survey.centre, x[None])[0]
         if (np.abs(centre - survey.centre) > survey.radius / 4).any():
             survey.sampler = renew(survey.sampler, centre)
+        self.campaign.tuner.adapt_reach(surface)
         self.campaign.tuner.travel_to(centre, surface)
 
     def _count_round(self, wandering: bool) -> None:
@@ -266,3 +282,15 @@ class Search:
         moved = jacobian.deviations + surface.slope(x + shifts) - jacobian.value
         biases = self.campaign.biases(surface, lambda fit: fit.jacobian(x)) if careful else []
         return attrs.evolve(jacobian, deviations=moved).with_bias(*biases)
+
+
+def _allowing_for_stopping(interval: Estimate, slope_error: float) -> Estimate:
+    """Widen an interval whose width depends on the noise, since a narrow one ends the search.
+
+    Noise that steepens the fitted slope, or moves the zero to where the drift is steeper, narrows
+    the interval. So searches tend to end on such noise, with the truth on the flatter, longer side.
+    """
+    sides = np.array([interval.value - interval.low, interval.high - interval.value])
+    lopsided = (sides - sides[::-1]).clip(0) / np.maximum(sides.sum(axis=0), 1e-300)
+    below, above = sides * (1 + lopsided + 0.6 * min(slope_error, 1.0))
+    return attrs.evolve(interval, low=interval.value - below, high=interval.value + above)

@@ -4,15 +4,17 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Monomials
+from eqfree.core.basis import Coefficients, Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
 from eqfree.drivers.pool import Batch, Pool, merged
+from eqfree.drivers.twins import sample_twins, twin_gain
 from eqfree.estimators.path_regression import dense_labels, unshared_noise
 from eqfree.estimators.protocol import Estimator
+from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface, basis_ladder
 from eqfree.sampling.sampler import Sampler
 
@@ -23,6 +25,8 @@ FINE_BURSTS = 128
 # of the drift almost nothing, and gives its slope as well as the groups do.
 SCATTER = (0.0, 0.14)
 CENTRAL_SINGLES = 128
+# A scatter about the fit that is over this share of the radius is not negligible.
+MISFIT = 0.015
 # Groups beyond what a basis needs: few if their differences are free of noise, and else more.
 SPARE_GROUPS = (14, 70)
 
@@ -48,6 +52,10 @@ class Survey:
         The place of the basis on ``basis_ladder``.
     parting
         How far the bursts of a group part, from 0 (not at all) to 1 (as if independent).
+    gain_of_twins
+        The factor by which antithetic twins cut the variance at equal cost; 1 if none are run.
+    edge_noise, misfits
+        The noise of the bursts from the edges, and whether they stray from the fit by far more.
     fine
         Bursts that were recorded as finely as the estimator asks, if it does.
     banked, banked_bursts
@@ -62,6 +70,10 @@ class Survey:
     healing: int = 1
     level: int = 0
     parting: float = 0.0
+    edge_noise: FloatArray | float = 0.0
+    misfits: bool = False
+    extra_groups: int = 0
+    gain_of_twins: float = 1.0
     pool: Pool = Pool()
     fine: Bursts | None = None
     banked: Fits | None = None
@@ -81,13 +93,20 @@ class Survey:
         return len(self.pool) + self.banked_bursts
 
     @property
+    def copies(self) -> int:
+        """The bursts that are run from each start."""
+        return 1 if self.gain_of_twins == 1 else 2
+
+    @property
     def capacity(self) -> int:
         return POOL_VALUES // ((self.clock.rows + 1) * self.dimension)
 
     def groups_for(self, powers: IntArray) -> int:
         """Return how many groups a basis needs. Each gives one odd equation and one even."""
         odd = int((powers.sum(axis=1) % 2).sum())
-        return int(self.by_parting(SPARE_GROUPS) + 1.6 * max(odd, len(powers) - odd))
+        return int(
+            self.by_parting(SPARE_GROUPS) + self.extra_groups + 1.6 * max(odd, len(powers) - odd)
+        )
 
     def missing_groups(self, extra_levels: int = 0) -> int:
         powers = basis_ladder(self.dimension)[self.level + extra_levels]
@@ -134,12 +153,35 @@ class Survey:
         rows = slice(singles + groups - scattered, singles + groups)
         starts[rows] = pulled_inside(self.sampler, self.centre, self.centre + offsets)
         labels = np.r_[: singles + groups, :groups, :groups]
-        bursts = self.sampler.sample(starts, self.clock.times(), 1, stream=stream, common=labels)
-        return Batch(self.centre, self.radius, groups, bursts, scattered)
+        if self.copies == 1:
+            bursts = self.sampler.sample(
+                starts, self.clock.times(), 1, stream=stream, common=labels
+            )
+            return Batch(self.centre, self.radius, groups, bursts, scattered)
+        bursts, twins = sample_twins(self.sampler, starts, self.clock.times(), stream, labels)
+        return Batch(self.centre, self.radius, groups, bursts, scattered, twins)
+
+    def try_twins(self) -> None:
+        """Give each burst a twin if groups part, which is costly, and a trial shows a gain."""
+        if self.by_parting((0, 1)) > 0.5:
+            self.gain_of_twins = twin_gain(self.sampler, self.centre, self.clock, self.healing)
+        if self.copies > 1:
+            self.pool = Pool()  # lone bursts would swamp the twins with their noise
 
     def fit_with(self, powers: IntArray, healing: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)
-        return Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
+        try:
+            return Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
+        except Undetermined:
+            degrees = powers.sum(axis=1)
+            if degrees.max() <= 1:
+                raise
+        # On a few points of a lattice, a lower degree is already exact.
+        lower = Survey.fit_with(self, powers[degrees < degrees.max()], healing).coefficients
+        padding = (0, len(powers) - len(lower.values))
+        values = np.pad(lower.values, [padding, (0, 0)])
+        deviations = np.pad(lower.deviations, [(0, 0), padding, (0, 0)])
+        return Surface(basis, Coefficients(values, deviations, lower.freedom))
 
     def fit(self) -> Surface:
         surface = self.fit_with(basis_ladder(self.dimension)[self.level], self.healing)
@@ -182,10 +224,30 @@ class Survey:
         batch = max(self.pool.batches, key=lambda batch: batch.groups)
         grouped = batch.grouped()
         residuals = self.unexplained(surface, grouped)
+        central, edges = (
+            residuals[: batch.groups].std(axis=0),
+            residuals[batch.groups :].std(axis=0),
+        )
+        # Third differences of a random walk have six times the variance of its steps.
+        bends = np.diff(grouped.paths[batch.groups :, self.healing :], 3, axis=1)
+        rough = np.sqrt(np.square(bends).sum(axis=1).mean(axis=0) / 6)
+        wide = edges > MISFIT * self.radius
         # With no noise, what is left is misfit, which says nothing of how noise is shared.
-        noisy = np.ptp(residuals[: batch.groups], axis=0) > 1e-6 * np.ptp(residuals, axis=0)
+        noisy = (central > 1e-6 * edges) | (wide & (rough > edges / 2))
+        self.edge_noise = edges * (rough > edges / 2)
+        self.misfits = bool((wide & (edges > 3 * np.maximum(central, rough))).any())
         labels = dense_labels(grouped.groups)
         self.parting = unshared_noise(residuals[:, noisy], labels) ** 0.5 if noisy.any() else 0.0
+
+    def starts_are_forgotten(self) -> bool:
+        """Say whether the latest bursts' ends clearly no longer depend on their starts."""
+        bursts = max(reversed(self.pool.batches), key=lambda batch: batch.groups).grouped()
+        starts, ends = (
+            (x - x.mean(axis=0)) / self.radius for x in (bursts.starts, bursts.paths[:, -1])
+        )
+        slopes = np.linalg.lstsq(starts, ends)[0]
+        errors = (ends - starts @ slopes).std(axis=0) / np.linalg.norm(starts, axis=0)[:, None]
+        return bool((np.abs(slopes) + 2 * errors < 0.1).all())
 
     def by_parting(self, values: tuple[float, float]) -> float:
         """Blend a setting for bursts that follow their group with one for bursts that do not."""
@@ -193,4 +255,5 @@ class Survey:
 
     def group_share(self) -> float:
         """Return the share of bursts to run in groups: little if they do not part."""
-        return float(np.clip(0.33 * self.parting, 0.03, 0.2))
+        # Twins cut the noise of the value more than that of the shape, which then needs more.
+        return float(np.clip(0.33 * self.parting, 0.03, 0.2)) * (1 if self.copies == 1 else 2.5)

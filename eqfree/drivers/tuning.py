@@ -6,10 +6,12 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.drivers.activity import Activity
-from eqfree.drivers.pilot import noise_memory, spread_radius
+from eqfree.drivers.pilot import SPREADS, noise_memory, spread_radius
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.survey_diffusion import mean_diffusion
+from eqfree.drivers.zeros import significance, slope_error
 from eqfree.estimators.least_squares import LeastSquares
+from eqfree.estimators.memory import memory_error
 from eqfree.estimators.surface import Surface, basis_ladder
 from eqfree.estimators.transient import Velocities, fit_transient
 
@@ -18,11 +20,17 @@ from eqfree.estimators.transient import Velocities, fit_transient
 TOO_SHORT, LONG, TOO_LONG, LONGEST = 0.2, 0.7, 1.7, 2.5
 LENGTHEN_GROWTH, MOST_GROWTH = 0.4, 1.1
 MOST_LENGTHENINGS = 10
-MOST_STRETCH = 8.0
+# The design widens up to this factor, while the slope's relative error is over the second and the
+# system is stiff, or its drift is over the third in standard errors.
+MOST_STRETCH, NOISY_SLOPE, FAR = 16.0, 0.08, 5.0
+# Healing may double the bursts this often in one place.
+MOST_FORCED = 4
+# Extra groups with which longer bursts are tested again, once their slope has wandered.
+WARY_GROUPS = 150
 # The fast time over the slow one, past which the coarse variables alone have no equation.
 WEAKEST_SEPARATION = 0.2
-# The share by which the Jacobian of the later half of the bursts may differ from that of the whole.
-STEADY_SLOPE = 0.03
+# The share by which the later half's Jacobian may differ from the whole's, in bursts of activity 1.
+STEADY_SLOPE = 0.04
 
 
 @attrs.define(eq=False, slots=False)
@@ -58,7 +66,9 @@ class Tuner:
     settled: bool = True
     hurst: float | None = None
     diffusion: FloatArray | None = None
-    stretch: FloatArray | float = 1.0
+    stretch: float = 1.0
+    forced: int = 0
+    accepts_memory: bool = False
     unsettled_rounds: int = 0
     _diffusion_from: object = None
     _spread_scale: FloatArray | float = 1.0
@@ -67,6 +77,21 @@ class Tuner:
         return Activity.of(
             surface, surface.basis.centre, surface.basis.scale, self.survey.clock.length
         )
+
+    def shorten_if_overlong(self, surface: Surface) -> bool:
+        """Halve bursts that outlast the slow dynamics, as after a long step into a steep region.
+
+        The fit to such bursts is poor, so what it suggests about healing is set aside.
+        """
+        survey = self.survey
+        if self.fixed or survey.banked or not survey.clock.halved() or self.forced:
+            return False
+        survey.measure_parting(surface)
+        lost = survey.misfits or survey.starts_are_forgotten()
+        if not lost and self.activity(surface).least < 2 * LONGEST:
+            return False
+        self.least_healing = self.fast_time = 0.0
+        return self.shorten()
 
     def heal(
         self, surface: Surface, gain: FloatArray, allowance: FloatArray, for_now: FloatArray
@@ -80,7 +105,8 @@ class Tuner:
         if survey.banked:
             return surface
         memory, self.hurst = noise_memory(surface, survey.pool.largest.central(2048))
-        memory = 0 if self.hurst else memory
+        if self.hurst:  # longer bursts may yet show it to be a fast variable
+            memory = 0 if self.accepts_memory else clock.rows
         velocities = Velocities.of(surface.residuals(survey.pool.bursts)).times(gain)
         transient = fit_transient(velocities, allowance, self.trend)
         remembered = min(int(np.ceil(self.least_healing / clock.step - 1e-6)), clock.rows // 2)
@@ -91,7 +117,9 @@ class Tuner:
         self.unsettled_rounds = 0 if self.settled else self.unsettled_rounds + 1
         rows = rows or clock.rows // 2
         self.leftover = transient.left_at(rows)
-        self.fast_time = max(transient.decay * clock.length, memory * clock.step / 4)
+        self.fast_time = max(
+            transient.decay * clock.length, 0 if self.hurst else memory * clock.step / 4
+        )
         if transient.decay and self.settled:
             shown = min(3 * transient.decay * clock.length, rows * clock.step)
             self.least_healing = max(self.least_healing, shown)
@@ -111,12 +139,22 @@ class Tuner:
             or not survey.healing
         ):
             return False
-        late = survey.fit_with(fits.richer.basis.powers, (survey.clock.rows + survey.healing) // 2)
-        whole = fits.richer.jacobian(x)
-        misfit = np.abs(whole.value - fits.main.slope(x))
-        change = np.maximum(whole.bias_against(late.jacobian(x), 16.0) - misfit, 0.0)
+        late = survey.fit_with(fits.main.basis.powers, (survey.clock.rows + survey.healing) // 2)
+        whole = fits.main.jacobian(x)
+        misfit = whole.bias_against(fits.richer.jacobian(x))
+        strictness = 7.0 if survey.extra_groups else 14.0
+        change = np.maximum(whole.bias_against(late.jacobian(x), strictness) - misfit, 0.0)
         sizes = [np.abs(np.linalg.eigvals(matrix)).max() for matrix in (change, whole.value)]
-        return bool(sizes[0] > STEADY_SLOPE * max(sizes[1], TOO_SHORT / survey.clock.length))
+        change, activity = np.multiply(sizes, survey.clock.length)
+        return bool(change > STEADY_SLOPE * np.clip(activity, 0.3, 1.0) * max(activity, TOO_SHORT))
+
+    def note_wandering(self, activity: Activity) -> None:
+        """A slope that still changes half way shows a fast time of a third of the burst or more."""
+        self.fast_time = max(self.fast_time, self.survey.clock.length / 3)
+        self.require_separation(activity)
+        if self.survey.extra_groups:
+            raise self.unsettled(activity)
+        self.survey.extra_groups = WARY_GROUPS
 
     def require_separation(self, activity: Activity) -> None:
         length = self.survey.clock.length
@@ -130,6 +168,8 @@ class Tuner:
             raise self.unsettled(activity)
 
     def unsettled(self, activity: Activity) -> ScaleError:
+        if self.hurst:
+            return memory_error(self.hurst)
         length = self.survey.clock.length
         settling = max(4 * self.fast_time, length / 2)
         way_out = (
@@ -163,10 +203,11 @@ class Tuner:
 
     def lengthen(self, activity: Activity) -> bool:
         """Double the bursts because healing needs it, if the slow dynamics allow."""
-        room = activity.least < LONGEST / 2 and activity.growth < MOST_GROWTH
+        room = activity.least < LONGEST / 2 and activity.most < LONGEST
+        room &= activity.growth < MOST_GROWTH and self.forced < MOST_FORCED
         if not room or self.fixed or self.lengthenings >= MOST_LENGTHENINGS:
             return False
-        self.shortest = 2 * self.survey.clock.length
+        self.shortest, self.forced = 2 * self.survey.clock.length, self.forced + 1
         self._change_length(2.0)
         return True
 
@@ -185,8 +226,9 @@ class Tuner:
         if activity.least > TOO_LONG or activity.growth > MOST_GROWTH:
             return self.shorten()
         share = survey.healing / survey.clock.rows
-        pace = survey.by_parting((1.0, 0.4))  # noisy differences fix a wide design's shape poorly
-        if activity.least > LONG * pace and share < 1 / 8 and spent < 0.1 and self.shorten():
+        pace = survey.by_parting((1.0, 0.3))  # noisy differences fix a wide design's shape poorly
+        worth = spent < survey.by_parting((0.1, 0.3)) or survey.copies > 1
+        if activity.least > LONG * pace and share < 1 / 8 and worth and self.shorten():
             return True
         wasteful = share > 1 / 8 and (self.unsettled_rounds != 1 or survey.parting == 0)
         early = spent < share / (2 - 2 * share) + (0.1 if activity.most < TOO_SHORT / 2 else 0)
@@ -208,10 +250,24 @@ class Tuner:
         )
         survey.move(survey.centre, survey.radius * np.sqrt(factor))
 
-    def widen_slow_axes(self, activity: Activity) -> None:
-        """Reach further along variables that are far slower than those that limit the bursts."""
-        slow = activity.axes < activity.most / 4
-        self.stretch = np.minimum(self.stretch * np.where(slow, 2.0, 1.0), MOST_STRETCH)
+    def adapt_reach(self, surface: Surface) -> None:
+        """Widen the design of a stiff system, while its slow rates are noisy and no bend shows.
+
+        Its fastest rate keeps the bursts short, and so their spread far below the slow scale.
+        """
+        survey = self.survey
+        if survey.banked or survey.dimension == 1:
+            return
+        activity = self.activity(surface)
+        if activity.least_bend > 2 * max(activity.slowest, activity.linear / 10):
+            self.stretch = max(self.stretch / 2, 1.0)
+            return
+        centre = surface.basis.centre
+        stiff = activity.slowest < activity.linear / 3 and activity.most_bend < activity.linear / 2
+        far = survey.parting > 0.1 and significance(surface.drift(centre)) > FAR
+        straight = activity.least_bend < activity.slowest / 2
+        if (stiff or far) and straight and slope_error(surface, centre) > NOISY_SLOPE:
+            self.stretch = min(2 * self.stretch, MOST_STRETCH)
 
     def travel_to(self, centre: FloatArray, surface: Surface) -> None:
         """Move the centre, with the radius that the latest bursts call for."""
@@ -224,6 +280,7 @@ class Tuner:
         radius = self.radius_for(surface) * self.stretch
         if (np.abs(centre - survey.centre) > survey.radius).any():
             self.shortest, self.longest, self.least_healing = 0.0, np.inf, 0.0
+            self.forced = 0
         near_enough = (radius < 1.25 * survey.radius) & (radius > survey.radius / 1.6)
         survey.move(centre, np.where(near_enough, survey.radius, radius))
 
@@ -237,7 +294,10 @@ class Tuner:
             self._measure_diffusion(surface)
         central = survey.pool.batches[-1].central(1024)
         central = central if len(central) >= 16 else survey.pool.largest.central(1024)
-        return spread_radius(survey, central, self.floor, self._spread_scale)
+        radius = spread_radius(survey, central, self.floor, self._spread_scale)
+        # Where the noise dies away at the centre, as at extinction, that of the edges must serve.
+        quiet = survey.edge_noise > 5 * survey.unexplained(surface, central).std(axis=0)
+        return np.maximum(radius, quiet * SPREADS[0] * survey.edge_noise * (survey.parting > 0))
 
     def _measure_diffusion(self, surface: Surface) -> None:
         survey = self.survey

@@ -214,7 +214,7 @@ def plateau_diffusion(measured: Displacement) -> Estimate:
         change, error = (part[index - earlier - 1] for part in measured.gaps(earlier))
     else:
         change, error = np.abs(slope - measured.first), 2 * measured.first / measured.samples**0.5
-    moving = (change > LARGEST_CHANGE * slope) & (change > 2 * error)
+    moving = (change > LARGEST_CHANGE * slope) & (change > 4 * error)
     if (moving | ~measured.is_past_ballistic(index)).any():
         lag, longest = measured.lags[index] * measured.step, measured.paths.shape[1] - 1
         raise ScaleError(

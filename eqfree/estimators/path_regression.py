@@ -91,8 +91,20 @@ def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coe
     if len(sizes) < 2:
         raise InputError("Errors are taken across groups of bursts, so at least two are needed.")
     regressors, instruments = path_integrals(bursts, basis), basis(bursts.starts)
-    # A later piece's start holds an earlier one's noise, so pieces must not be differenced.
     if len(sizes) < len(bursts) and not isinstance(bursts, Pieces):
+        # Twins, from one start in one group, are a single sample whatever their correlation.
+        order = np.lexsort((*bursts.starts.T, labels))
+        keys = np.column_stack([labels, bursts.starts])[order]
+        firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
+        if len(firsts) < len(bursts):
+            counts = np.diff(firsts, append=len(bursts))[:, None]
+            regressors, responses = (
+                np.add.reduceat(x[order], firsts) / counts for x in (regressors, responses)
+            )
+            instruments, labels = instruments[order[firsts]], labels[order[firsts]]
+            sizes = np.bincount(labels)
+    # A later piece's start holds an earlier one's noise, so pieces must not be differenced.
+    if len(sizes) < len(labels) and not isinstance(bursts, Pieces):
         means = (group_sums(instruments, labels) / sizes[:, None])[labels]
         within = instruments - means
 

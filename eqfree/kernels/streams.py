@@ -15,6 +15,7 @@ import numpy as np
 from numpy import uint64
 
 from eqfree.core.arrays import FloatArray, WordArray
+from eqfree.core.seeds import MIRRORED
 from eqfree.kernels.intrinsics import bits_float, float_bits, rotate_left, select
 from eqfree.kernels.jit import inline, kernel
 from eqfree.kernels.vector_math import ONE_BITS, log_of_normal, sine_and_cosine
@@ -55,7 +56,7 @@ def seed_lane(
     states: WordArray, lane: int, key: tuple[uint64, uint64], number: int, purpose: int
 ) -> None:
     """Give one lane the generator of burst ``number``. ``states`` has STATE_WORDS rows."""
-    counter = key[1] + uint64(2 * purpose)
+    counter, number = key[1] + uint64(2 * purpose), number & ~MIRRORED
     states[slot(0, lane)], states[slot(1, lane)] = philox(key[0], uint64(number), counter)
     counter += uint64(1)
     states[slot(2, lane)], states[slot(3, lane)] = philox(key[0], uint64(number), counter)
@@ -108,6 +109,15 @@ def fill_normals(states: WordArray, normals: FloatArray, pairs: int) -> None:
             first, second = normal_pair(next_bits(states, lane), next_bits(states, lane))
             normals[slot(2 * pair, lane)] = first
             normals[slot(2 * pair + 1, lane)] = second
+
+
+@kernel
+def mirror_normals(normals: FloatArray, numbers: Any) -> None:
+    """Negate the rows of normals in the lanes whose burst numbers are MIRRORED."""
+    for row in range(normals.size // LANES):
+        for lane in range(LANES):
+            value = normals[slot(row, lane)]
+            normals[slot(row, lane)] = select(numbers[lane] >= MIRRORED, -value, value)
 
 
 def new_states() -> WordArray:

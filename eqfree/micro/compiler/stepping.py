@@ -7,7 +7,15 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray, WordArray
-from eqfree.kernels.streams import LANES, NOISE, fill_normals, new_states, seed_lanes
+from eqfree.core.seeds import MIRRORED
+from eqfree.kernels.streams import (
+    LANES,
+    NOISE,
+    fill_normals,
+    mirror_normals,
+    new_states,
+    seed_lanes,
+)
 from eqfree.micro.compiler.lifting import (
     lane_numbers,
     lift_blocks,
@@ -58,11 +66,16 @@ def step_loop(size: int, noise_size: int, dimension: int) -> Callable[..., None]
         for block in range(len(blocks)):
             states = blocks[block]
             seed_lanes(generators, key, numbers[block], NOISE)
+            mirrored = False
+            for lane in range(LANES):
+                mirrored |= numbers[block, lane] >= MIRRORED
             for row in range(len(counts)):
                 for step in range(counts[max(row - 1, 0)], counts[row]):
                     if step % per_fill == 0:
                         ahead = min(per_fill, counts[-1] - step)
                         fill_normals(generators, normals, (ahead * noise_size + 1) // 2)
+                        if mirrored:
+                            mirror_normals(normals, numbers[block])
                     time = start + step * dt
                     first = step % per_fill * noise_size * LANES
                     for lane in range(LANES):
@@ -110,14 +123,14 @@ def interpreted_runner(model: Any, sizes: Sizes, counts: IntArray) -> Runner:
         rng, rng_state = reusable_generator()
         generators, normals = new_states(), np.empty((per_fill, sizes.noise, LANES))
         for burst, seed in enumerate(seeds_of(request)):
-            rng_state[:] = seed
+            rng_state[:], sign = seed, -1.0 if request.numbers[burst] >= MIRRORED else 1.0
             seed_lanes(generators, request.key, np.full(LANES, request.numbers[burst]), NOISE)
             z = as_state(model.lift(request.starts[burst].copy(), request.times[0], rng))
             for row, count in enumerate(counts):
                 for step in range(counts[max(row - 1, 0)], count):
                     if step % per_fill == 0:
                         fill_normals(generators, normals.reshape(-1), per_fill * sizes.noise // 2)
-                    noise = tuple(normals[step % per_fill, :, 0])
+                    noise = tuple(sign * normals[step % per_fill, :, 0])
                     z = as_state(model.step(z, request.times[0] + step * dt, noise))
                 paths[burst, row] = model.restrict(z)
         return paths
