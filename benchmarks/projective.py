@@ -81,4 +81,4 @@ def noisy(repeats, names):
 
 if __name__ == "__main__":
     deterministic()
-    noisy(int(sys.argv[1]) if sys.argv[1:] else 25, sys.argv[2:])
+    noisy(int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:])

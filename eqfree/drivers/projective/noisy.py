@@ -6,6 +6,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Monomials, standard_error
 from eqfree.drivers.activity import Activity
+from eqfree.drivers.clock import ROWS
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.pilot import changes_with_start, depends_on_time, scan_time_scales
 from eqfree.drivers.pool import Pool
@@ -29,8 +30,8 @@ FIRST_BURSTS = 4000
 FEWEST_SINGLES = 8
 MOST_SLOPE_BURSTS = 20_000
 RELIFTS = 64
-# The share by which the Jacobian may change with a burst's age.
-SLOPE_DRIFT = 0.1
+# The share by which the Jacobian may change over a burst.
+SLOPE_DRIFT = 0.2
 # Standard errors from which a slow transient is believed. Every reading is tested for one.
 SURE = 4.0
 # Bursts are halved to save time once their noise moves the path by under this share of tol: a
@@ -64,6 +65,8 @@ class NoisyProbe:
         Times at which the forcing changes abruptly.
     travel : (d,) array
         From the starts to the mean of the healed paths.
+    healed_length
+        The burst length that healing last called for. Bursts are not cut below it to save time.
     """
 
     tuner: Tuner
@@ -71,6 +74,7 @@ class NoisyProbe:
     span: float
     abrupt: FloatArray
     travel: FloatArray
+    healed_length: float = 0.0
 
     @classmethod
     def piloted(
@@ -111,10 +115,13 @@ class NoisyProbe:
             survey.set_clock(survey.clock.doubled())
 
     def read(self, x: FloatArray, t: float, step: float, effort: Effort) -> Reading:
-        survey, tuner = self.survey, self.tuner
+        survey = self.survey
         centre = pulled_inside(survey.sampler, survey.centre, (x - self.travel)[None])[0]
         survey.sampler = renew(survey.sampler, centre)
-        tuner.floor, tuner.shortest = RADIUS * effort.tol, 0.0
+        # Of what the tuner has learnt, only the time scales hold at a new place.
+        kept = "trend", "least_healing", "fast_time", "longest"
+        scales = {name: getattr(self.tuner, name) for name in kept}
+        tuner = self.tuner = Tuner(survey, RADIUS * effort.tol, **scales)
         survey.forget_bank()
         survey.set_clock(survey.clock)
         survey.move(centre)
@@ -126,7 +133,7 @@ class NoisyProbe:
         reading = Reading(
             time=clock.start + (healing + clock.length) / 2 if tuner.trend else t,
             x=x,
-            velocity=surface.drift(x).with_bias(tuner.leftover),
+            velocity=surface.drift(x).with_bias(np.broadcast_to(tuner.leftover, x.shape)),
             jacobian=surface.slope(x),
             reach=radius / 2,
             burst=clock.length,
@@ -167,7 +174,7 @@ class NoisyProbe:
                     survey.pool = Pool()
                     continue
                 if tuner.lengthen(activity):
-                    shortest = 2 * length
+                    shortest = self.healed_length = 2 * length
                     continue
                 tuner.require_healed(activity, noise, lenient=True)
             tuner.require_separation(activity)
@@ -177,7 +184,8 @@ class NoisyProbe:
                     shortest = 2 * length
                     continue
                 scale = effort.tol * max(activity.linear / length, 1 / self.span)
-                ample = max(wanted, for_slope) < survey.count / 4 and (noise < AMPLE * scale).all()
+                ample = max(wanted, for_slope) < survey.count / 4 and all(noise < AMPLE * scale)
+                ample = ample and length > 1.5 * max(self.healed_length, ROWS * survey.clock.dt)
                 blurred = (jolted and length > step) or self._blurs_forcing(surface, effort)
                 long = ample or blurred or activity.least > LONG
                 if long and length > 1.5 * shortest and self._shorten():
@@ -253,7 +261,9 @@ class NoisyProbe:
         clear = np.abs(fitted.values) - SURE * standard_error(fitted.deviations)
         slope = surface.slope(survey.centre) * survey.radius / survey.radius[:, None]
         rate = max(np.abs(slope).max(), 1 / self.span)
-        return bool(clear.max() <= SLOPE_DRIFT * rate * half * survey.clock.step)
+        # Judged over a whole burst, so that a shorter window does not pass for better healing.
+        drift = clear.max() / (half * survey.clock.step) * survey.clock.rows / half
+        return bool(drift <= SLOPE_DRIFT * rate)
 
     def _forgets_lift(self, surface: Surface, effort: Effort) -> bool:
         """Compare the velocity, over the same times, with that of bursts that are lifted later.
