@@ -21,7 +21,7 @@ from eqfree.drivers.campaign import (
 )
 from eqfree.drivers.clock import ROWS
 from eqfree.drivers.field_box import Domain
-from eqfree.drivers.field_design import Targets, landscape_targets
+from eqfree.drivers.field_design import BAND_EVEN_SHARE, Targets, landscape_targets
 from eqfree.drivers.field_roots import take_census
 from eqfree.drivers.field_survey import BoxSurvey
 from eqfree.drivers.field_timing import choose_timing, too_close
@@ -79,7 +79,8 @@ def map_field(
     def assess(field: CoarseField) -> tuple[CoarseField, Targets]:
         if wanted is not None:
             widths = field.quantile * field.drift_fit.with_error(points)[1]
-            return field, Targets(field.drift_fit.basis(points), (widths / wanted).max(axis=1) ** 2)
+            squares = (widths / wanted).max(axis=1) ** 2
+            return field, Targets(field.drift_fit.basis(points), squares, True, BAND_EVEN_SHARE)
         assert survey.loudness is not None
         return field, landscape_targets(
             field.drift_fit, points, survey.loudness.by_variable(points)
@@ -176,7 +177,7 @@ def _pursue(
             is_done = missing < 1 or done >= most if spends_budget else excess <= 1
             if wants_stop(callback, partial) or is_done:
                 return result, is_done
-            if not spends_budget:
+            if not spends_budget and (done >= most or not survey.is_unhealed):
                 _require_room(survey, missing, most)
             sampler.progress.expect(missing * length)
             growth = missing / done if spends_budget else 1.1 * excess**CAUTION - 1

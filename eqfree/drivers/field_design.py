@@ -12,6 +12,9 @@ from eqfree.core.arrays import FloatArray
 
 # This share of each batch is spread evenly, since a variance says nothing of what the basis lacks.
 EVEN_SHARE = 0.2
+# The best starts form clusters, between which a ripple hides. A band that must hold everywhere
+# needs more of the even ones to show it.
+BAND_EVEN_SHARE = 0.6
 ITERATIONS = 40
 RIDGE = 1e-9
 # Passage times are exponential in the integral, so it counts this much more than the drift itself.
@@ -29,6 +32,7 @@ class Targets:
     functions: FloatArray
     squares: FloatArray
     worst: bool = True
+    even_share: float = EVEN_SHARE
 
 
 def landscape_targets(drift: Expansion, points: FloatArray, noise: FloatArray) -> Targets:
@@ -78,11 +82,13 @@ def best_shares(
     shares, even = np.full((2, len(terms)), 1 / len(terms))
     attention = np.ones(len(wanted))
     for _ in range(ITERATIONS):
-        lever = levers(done + growth * (EVEN_SHARE * even + (1 - EVEN_SHARE) * shares))
+        lever = levers(
+            done + growth * (targets.even_share * even + (1 - targets.even_share) * shares)
+        )
         if targets.worst:
             attention *= np.sqrt(scale * (wanted.T * lever).sum(axis=0))
             attention /= attention.sum()
         gains = ((terms @ ((lever * (attention * scale)) @ lever.T)) * terms).sum(axis=1)
         shares *= np.sqrt(np.maximum(gains, 0))
         shares /= shares.sum()
-    return EVEN_SHARE * even + (1 - EVEN_SHARE) * shares
+    return targets.even_share * even + (1 - targets.even_share) * shares

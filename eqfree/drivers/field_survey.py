@@ -84,7 +84,8 @@ class BoxSurvey:
     blur: float = 0.0
     _shares: FloatArray | float = 0.0
     _flow: Expansion | None = None
-    _is_unhealed: bool = False
+    _most_terms: int = 0
+    is_unhealed: bool = False
 
     def __len__(self) -> int:
         return 0 if self.bursts is None else len(self.bursts)
@@ -177,8 +178,8 @@ class BoxSurvey:
         # Few bursts overstate what is left, and till there are more the band holds it.
         share = HEALING_BIAS if len(residuals) >= HEALING_BURSTS else EARLY_HEALING_BIAS
         # A misfit can pass for a transient, so the next batch must confirm one.
-        was_unhealed, self._is_unhealed = self._is_unhealed, bool((leftover > share * width).any())
-        if was_unhealed and self._is_unhealed:
+        was_unhealed, self.is_unhealed = self.is_unhealed, bool((leftover > share * width).any())
+        if was_unhealed and self.is_unhealed:
             raise ScaleError(
                 f"The lift had not healed half way through bursts of {residuals.duration:.3g}."
             )
@@ -203,7 +204,7 @@ class BoxSurvey:
 
     def _retime(self, timing: Timing) -> None:
         self.timing, self.bursts, self.fine, self._shares = timing, None, None, 0.0
-        self._is_unhealed = False
+        self.is_unhealed = False
 
     def _loudness(self, x: FloatArray) -> FloatArray:
         return self.loudness(x) if self.loudness else np.ones(len(x))
@@ -237,6 +238,12 @@ class BoxSurvey:
         self.drift_levels, drift, misfit = fit_banded(
             refiner, fitter, 1, self.drift_levels, self.aim
         )
+        if drift.basis.has_splines and len(drift.basis) > self._most_terms:
+            # What called for longer bursts may have been the misfit of a coarser basis.
+            self._most_terms, self.timing = (
+                len(drift.basis),
+                attrs.evolve(self.timing, shortest=0.0),
+            )
         # Where the next terms are plain, leaving them in would pass for noise or for a transient.
         is_plain = _is_plain(misfit, refiner.sites)
         whole = drift.on(misfit.basis)

@@ -98,7 +98,8 @@ def test_bands_meet_the_tolerance_and_cover_a_sine_with_growing_noise():
 
 def test_bursts_go_where_the_noise_is():
     sites = eq.map_field(sampler(cubic=0.1, growth=10.0), (0, 2), tol=0.6).region.sites
-    assert np.mean(sites > 1) > 0.7
+    # Even starts would give a half, to within 0.02. Under two fifths of them are steered.
+    assert np.mean(sites > 1) > 0.56
 
 
 def test_a_bad_lift_is_healed():
