@@ -261,6 +261,9 @@ class Campaign:
         may_restart = self.affordable > max(
             survey.count, 4 * survey.groups_for(surface.basis.powers)
         )
+        troubled = tuner.unsettled_rounds > 1 or not tuner.is_separated(activity)
+        if may_restart and troubled and tuner.doubts_fast_scale(activity):
+            return noisy, False
         if may_restart and tuner.unsettled_rounds > 1 and tuner.lengthen(activity):
             return noisy, False
         if may_restart and tuner.adapt_length(activity, spent):
@@ -278,12 +281,14 @@ class Campaign:
         ending = narrow or exact or self.affordable < 8
         assert self.fits is not None
         if (ending or survey.count < 2000) and tuner.slope_wanders(self.fits, x):
+            if may_restart and not survey.extra_groups and tuner.doubts_fast_scale(activity):
+                return answer, False
             tuner.note_wandering(activity)
             if may_restart and tuner.lengthen(activity):
                 return answer, False
             raise tuner.unsettled(activity)
         if not tuner.settled and ending:
-            if may_restart and tuner.lengthen(activity):
+            if may_restart and (tuner.doubts_fast_scale(activity) or tuner.lengthen(activity)):
                 return answer, False
             tuner.require_healed(activity, np.maximum(goal, noisy.half_width), self.tol is None)
         if self.tol is None and (exact or self.affordable < 8):

@@ -41,6 +41,8 @@ from eqfree.estimators.surface import Surface
 CLEAR, MOVE, SURE = 2.0, 3.5, 10.0
 # Relative errors of the Jacobian: enough to step on, and enough to end on.
 STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
+# Under this activity a drift counts as constant, and the search follows it.
+PLATEAU = 0.004
 MOST_ROUNDS, MOST_UNSETTLED_ROUNDS = 120, 5
 # A guess at a search's size, while no root is in sight to say better.
 TYPICAL_BURSTS = 20_000
@@ -191,19 +193,21 @@ class Search:
         self._count_round(True)
         centre, activity = survey.centre, tuner.activity(surface)
         strength = significance(surface.drift(centre))
-        vague = slope_error(surface, centre) > STEP_SLOPE and not activity.flat
+        plateau = activity.most < PLATEAU and strength > MOVE
+        vague = slope_error(surface, centre) > STEP_SLOPE and not (activity.flat or plateau)
         moving = doubt is None and strength > (SURE if vague and not zero else MOVE)
         if not moving and tuner.unsettled_rounds > 1:
-            if tuner.lengthen(activity):
+            if tuner.doubts_fast_scale(activity) or tuner.lengthen(activity):
                 return
             tuner.require_separation(activity)
             if tuner.unsettled_rounds > MOST_UNSETTLED_ROUNDS:
                 raise tuner.unsettled(activity)
-        if tuner.adapt_length(activity, survey.count / TYPICAL_BURSTS):
+        # On a plateau, longer bursts would only widen the design past whatever lies beyond it.
+        if not plateau and tuner.adapt_length(activity, survey.count / TYPICAL_BURSTS):
             return
         if moving:
             step = (
-                self.stepper.step(surface, activity.flat, strength > SURE)
+                self.stepper.step(surface, activity.flat or plateau, strength > SURE)
                 if not zero
                 else zero.x - centre
             )

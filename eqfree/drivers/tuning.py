@@ -25,6 +25,9 @@ MOST_LENGTHENINGS = 10
 MOST_STRETCH, NOISY_SLOPE, FAR = 16.0, 0.08, 5.0
 # Healing may double the bursts this often in one place.
 MOST_FORCED = 4
+MOST_WIDENING = 4.0
+# The activity from curvature alone past which a cubic may fit poorly.
+CURVED = 0.25
 # Extra groups with which longer bursts are tested again, once their slope has wandered.
 WARY_GROUPS = 150
 # The fast time over the slow one, past which the coarse variables alone have no equation.
@@ -68,6 +71,7 @@ class Tuner:
     diffusion: FloatArray | None = None
     stretch: float = 1.0
     forced: int = 0
+    doubts: int = 6
     accepts_memory: bool = False
     unsettled_rounds: int = 0
     _diffusion_from: object = None
@@ -91,6 +95,20 @@ class Tuner:
         if not lost and self.activity(surface).least < 2 * LONGEST:
             return False
         self.least_healing = self.fast_time = 0.0
+        return self.shorten()
+
+    def doubts_fast_scale(self, activity: Activity) -> bool:
+        """Shorten strongly curved bursts before believing that they show a slow transient.
+
+        A polynomial's misfit passes for one, but unlike a true one it fades in shorter bursts.
+        """
+        if activity.least_bend < CURVED:
+            self.doubts = 0
+        if self.fixed or not self.doubts or not self.survey.clock.halved():
+            return False
+        self.doubts -= 1
+        self.least_healing = self.fast_time = self.shortest = 0.0
+        self.survey.healing, self.forced = 1, 0
         return self.shorten()
 
     def heal(
@@ -118,7 +136,7 @@ class Tuner:
         rows = rows or clock.rows // 2
         self.leftover = transient.left_at(rows)
         self.fast_time = max(
-            transient.decay * clock.length, 0 if self.hurst else memory * clock.step / 4
+            transient.decay * clock.length, 0 if self.hurst else 0.55 * memory * clock.step
         )
         if transient.decay and self.settled:
             shown = min(3 * transient.decay * clock.length, rows * clock.step)
@@ -156,9 +174,11 @@ class Tuner:
             raise self.unsettled(activity)
         self.survey.extra_groups = WARY_GROUPS
 
+    def is_separated(self, activity: Activity) -> bool:
+        return self.fast_time * activity.linear / self.survey.clock.length <= WEAKEST_SEPARATION
+
     def require_separation(self, activity: Activity) -> None:
-        length = self.survey.clock.length
-        if self.fast_time * activity.linear / length > WEAKEST_SEPARATION:
+        if not self.is_separated(activity):
             raise self.unsettled(activity)
 
     def require_healed(self, activity: Activity, goal: FloatArray, lenient: bool) -> None:
@@ -277,7 +297,8 @@ class Tuner:
         if survey.banked or not survey.pool.batches:
             survey.move(centre)
             return
-        radius = self.radius_for(surface) * self.stretch
+        # One runaway burst must not fling the next starts far out.
+        radius = np.minimum(self.radius_for(surface) * self.stretch, MOST_WIDENING * survey.radius)
         if (np.abs(centre - survey.centre) > survey.radius).any():
             self.shortest, self.longest, self.least_healing = 0.0, np.inf, 0.0
             self.forced = 0

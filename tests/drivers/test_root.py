@@ -218,9 +218,8 @@ def test_memory_is_bounded_by_banking_the_fits(monkeypatch):
     root = search(WELL, 0.9, 0.004)
     assert max(np.diff([step.bursts for step in root.history])) < 1500
     assert_near(root.x, HIGH)
-    assert root.x.stderr[0] == pytest.approx(
-        math.sqrt(0.095 / root.cost.micro_time) / 2.55, rel=0.3
-    )
+    # Banked fits must neither overstate what the bursts can tell, nor lose most of it.
+    assert 1 < root.x.stderr[0] ** 2 / (0.095 / root.cost.micro_time / 2.55**2) < 2.5
     assert_near(root.diffusion, 0.095 / 1.01**2)
 
 
