@@ -14,7 +14,7 @@ from eqfree_models import bratu, fitzhugh_nagumo
 # A model, a start and a tolerance.
 CASES = {
     "wells-poor-lift": (WellChain(lifted=0.0), np.ones(30), 0.01),
-    "wells-unstable": (WellChain(coupling=50.0, dt=0.002, lifted=0.0), np.zeros(30), 0.1),
+    "wells-unstable": (WellChain(c=0.03, coupling=50.0, dt=0.002, lifted=0.0), np.zeros(30), 0.02),
     "wells-strong-noise": (WellChain(sigma=0.3), np.ones(30), 0.02),
     "wells-300": (WellChain(size=300), np.ones(300), 0.02),
     "noisy-bratu": (NoisyBratu(), np.zeros(24), 0.03),

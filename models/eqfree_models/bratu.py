@@ -44,7 +44,7 @@ class Bratu(eq.MicroModel):
         return _burst(x, self.step_counts(times), coupling, self.dt * self.heating)
 
     def limit_profile(self, upper: bool = False) -> NDArray[np.float64]:
-        """Return the continuum's lower or upper steady state on the mesh, for a positive heating."""
+        """Return the continuum's lower or upper steady state on the mesh."""
         from scipy.optimize import brentq
 
         if not 0 < self.heating < LIMIT_FOLD:

@@ -1,1 +1,1 @@
-"""Roots and branches of many coarse variables, from products with a Jacobian that is never formed."""
+"""Roots and branches of many coarse variables, by products with a Jacobian, never formed."""

@@ -74,19 +74,16 @@ def noisy_answer(equations: Equations, ensemble: Ensemble) -> Answer:
     roots = np.array([correction.root for correction in corrections])
     paths = np.array([correction.path for correction in corrections])
     step = np.mean([correction.step for correction in corrections], axis=0)
+    effects = np.array([equations.gap(path) for path in ensemble.spread_effect])
     healing = equations.shift(_leftover(paths))
-    curvature = ensemble.distrust * equations.shift(_shrunk(equations, ensemble.spread_effect))
+    curvature = ensemble.distrust * equations.shift(_signal(effects))
     solved = sum(correction.solved for correction in corrections) > BATCHES / 2
     solving = np.full(step.size, 0.0 if solved else np.inf)
     return Answer(roots, np.abs(healing), np.abs(curvature), solving, step)
 
 
-def _shrunk(equations: Equations, paths: FloatArray) -> FloatArray:
-    return _signal(np.array([equations.gap(path) for path in paths]))
-
-
 def _signal(batches: FloatArray) -> FloatArray:
-    """Return what noise does not explain of a mean vector, be it thinly spread or in few entries."""
+    """Return what noise does not explain of a mean vector, thinly spread or in a few entries."""
     mean = batch_mean(batches)
     noise = standard_error(mean.deviations)
     scores = np.square(np.divide(mean.value, noise, out=np.zeros_like(noise), where=noise > 0))

@@ -19,7 +19,7 @@ WIDEST_SHARE, WIDEST_SPREADS = 0.03, 4.0
 ROUNDING = 1e-12
 # The error of a noisy product that is good enough to search with.
 ROUGH_ERROR = 0.04
-FEWEST_PAIRS, MOST_PAIRS = 2, 20_000
+FEWEST_PAIRS, MOST_PAIRS = 4, 20_000
 # Bursts are long enough once GMRES needs no more products than this. That depends on how many
 # modes outlive a burst, and not on the mesh.
 EASY_ITERATIONS = 10
@@ -88,11 +88,10 @@ def _with_best_step(stepper: Timestepper, point: FloatArray) -> Timestepper:
             noise = norm(wide.var(axis=0, ddof=1))
         pairs = np.clip(np.ceil((noise / ROUGH_ERROR) ** 2), FEWEST_PAIRS, MOST_PAIRS)
         error = float(np.hypot(norm(squares), noise / np.sqrt(pairs)))
+        pairs = pairs if stepper.noisy else 1
         if best and (error > 0.7 * best.error or pairs > 2 * best.pairs):
             break
-        best = attrs.evolve(
-            stepper, step=step, pairs=int(pairs) if stepper.noisy else 1, error=error
-        )
+        best = attrs.evolve(stepper, step=step, pairs=int(pairs), error=error)
         step, wide = step / factor, narrow
     return best
 

@@ -119,11 +119,12 @@ def chord_scale(before: Station, after: Station) -> FloatArray:
 
 def unstable_count(station: Station) -> int | None:
     """Return how many rates are positive, or None if noise could have changed that."""
-    rates = station.rates
-    decided = np.abs(rates.value) > SIGNIFICANT * rates.stderr
+    modes = station.local.modes
+    rates = modes.values.real
+    decided = np.abs(rates) > SIGNIFICANT * modes.rate_errors
     # A rate under one that is surely negative is negative too, however vague it is itself.
-    sure = decided | np.maximum.accumulate(decided & (rates.value < 0))
-    return int((rates.value > 0).sum()) if sure.all() else None
+    sure = decided | np.maximum.accumulate(decided & (rates < 0))
+    return int((rates > 0).sum()) if sure.all() else None
 
 
 def _station(refinement: Refinement, step: Step) -> Station:
@@ -132,7 +133,7 @@ def _station(refinement: Refinement, step: Step) -> Station:
     assert modes is not None
     if (modes.values.real > 0).sum() >= MOST_MODES:
         raise ConvergenceError(
-            f"At least {MOST_MODES} modes are unstable at {stepper.parameter} = {step.guess[-1]:.6g}"
+            f"{MOST_MODES} or more modes are unstable at {stepper.parameter} = {step.guess[-1]:.6g}"
             ", the most that are followed. Narrow the bounds."
         )
     scale, point = stepper.scale, refinement.position()

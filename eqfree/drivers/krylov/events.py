@@ -21,6 +21,8 @@ MOST_ATTEMPTS = 4
 SLOPE_DOUBT = 1.5
 # The secants end once the zero's place is known to this share of the tolerances.
 CLOSE = 0.05
+# As a share of the chord.
+FIRST_SIDESTEP = 0.005
 
 Test = Callable[[Station], tuple[float, float]]
 
@@ -83,8 +85,9 @@ def locate_events(
 
 def _rate(rank: int) -> Test:
     def test(station: Station) -> tuple[float, float]:
-        rate = station.rates[: rank + 1][-1]
-        return float(rate.value), float(rate.stderr)
+        modes = station.local.modes
+        index = min(rank, modes.values.size - 1)
+        return float(modes.values[index].real), float(modes.rate_errors[index])
 
     return test
 
@@ -122,27 +125,28 @@ def _zero(corrector: KrylovCorrector, before: Station, after: Station, test: Tes
     normal = chord / scale**2
     ends = [(0.0, test(before)[0]), (1.0, test(after)[0])]
     recent = list(ends)
-    station, offset, doubt = before, 0.5, 0.5
+    station, offset, doubt, aside = before, 0.5, 0.5, 0.0
     for _ in range(MOST_SECANTS):
         (low, low_value), (high, high_value) = ends
         (s0, g0), (s1, g1) = recent[-2:]
         share = s1 - g1 * (s1 - s0) / (g1 - g0) if g1 != g0 else low
         share = share if low < share < high else (low + high) / 2
+        share += np.copysign(min(aside, (high - low) / 3), (low + high) / 2 - share)
         try:
             found = corrector.between(before, after, share)
         except ConvergenceError:
-            break  # at a branch point itself, the equations are singular
+            found = Miss.VAGUE
         if isinstance(found, Miss):
-            break
+            # At a branch point itself the equations are singular, so the next try is beside it.
+            aside = max(4 * aside, FIRST_SIDESTEP)
+            continue
         (value, error), station = test(found), found
         slope = (high_value - low_value) / (high - low)
         offset = -value / slope
         doubt = SLOPE_DOUBT * float(np.hypot(error, value / 2)) / abs(slope)
         recent.append((share, value))
-        if (
-            not sure_sign(value, error)
-            or (doubt * np.abs(chord) < CLOSE * corrector.tolerance).all()
-        ):
+        close = (doubt * np.abs(chord) < CLOSE * corrector.tolerance).all()
+        if close or abs(offset) < 2 * aside or not sure_sign(value, error):
             break
         ends[int(value * high_value > 0)] = share, value
 

@@ -10,7 +10,7 @@ from scipy.linalg import orth
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.estimate import Estimate
+from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import student_quantile
 from eqfree.drivers.krylov.calibration import probe
 from eqfree.drivers.krylov.equations import ANCHOR
@@ -46,21 +46,34 @@ class Modes:
     starts: ComplexArray
     healed: ComplexArray
     left: ComplexArray
-    quantile: float = float(student_quantile(np.inf))
+    dt: float
+    quantile: float = NORMAL_QUANTILE
+
+    @property
+    def blur(self) -> ComplexArray:
+        """The gap between the logarithm of a multiplier and its change per step of the model.
+
+        Either may be meant by a rate, so the reported intervals hold both.
+        """
+        return self.values**2 * self.dt / 2
 
     @property
     def rates(self) -> Estimate:
-        return Estimate.symmetric(self.values.real, self.rate_errors, self.quantile)
+        return Estimate.symmetric(
+            self.values.real, np.hypot(self.rate_errors, self.blur.real), self.quantile
+        )
 
     @property
     def frequencies(self) -> Estimate:
         # A real mode's imaginary part is rounding.
         turning = np.abs(self.values.imag) > 1e-9 * np.abs(self.values)
-        return Estimate.symmetric(self.values.imag * turning, self.frequency_errors, self.quantile)
+        errors = np.hypot(self.frequency_errors, self.blur.imag)
+        return Estimate.symmetric(self.values.imag * turning, errors, self.quantile)
 
     def vagueness(self) -> float:
-        """Return the largest relative error of an eigenvalue."""
-        return float((self.rate_errors / np.maximum(np.abs(self.values), 1e-300)).max())
+        """Return the relative error of the eigenvalue nearest zero."""
+        nearest = np.abs(self.values).argmin()
+        return float(self.rate_errors[nearest] / max(abs(self.values[nearest]), 1e-300))
 
 
 def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
@@ -101,15 +114,12 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
         np.linalg.norm(starts, axis=1) * np.linalg.norm(left, axis=1) / np.abs(amplitudes[:, ROWS])
     )
     errors = (misfits + (not stepper.noisy) * stepper.error * gain) / ((ROWS - HEALING) * step)
-    # A rate per step of the model and the logarithm of its multiplier differ by this much.
-    blur = values**2 * stepper.clock.dt / 2
-    systematic = 1.5 * np.abs(values - later) * (not stepper.noisy) + errors
-    rate_errors = np.hypot(systematic, blur.real)
+    errors += 1.5 * np.abs(values - later) * (not stepper.noisy)
     # Past a mode that has not converged, others may lie unseen as far up as the first.
     doubt = np.maximum.accumulate(misfits > max(3 * accuracy, 1e-3))
-    rate_errors = np.maximum(rate_errors, doubt * (values.real.max() - values.real) / 2)
-    frequency_errors = np.hypot(systematic, blur.imag)
-    return _sorted(Modes(values, rate_errors, frequency_errors, starts, paths[:, HEALING], left))
+    rate_errors = np.maximum(errors, doubt * (values.real.max() - values.real) / 2)
+    healed = paths[:, HEALING]
+    return _sorted(Modes(values, rate_errors, errors, starts, healed, left, stepper.clock.dt))
 
 
 def _slow_subspace(
@@ -171,9 +181,8 @@ def _exponents(amplitudes: ComplexArray, first: int) -> ComplexArray:
 def _sorted(modes: Modes) -> Modes:
     # A conjugate pair's real parts may differ in the last bits.
     order = np.argsort(-modes.values.real - 1e-9 * modes.values.imag, kind="stable")
-    return Modes(
-        *(part[order] for part in attrs.astuple(modes, recurse=False)[:-1]), modes.quantile
-    )
+    fields = attrs.asdict(modes, recurse=False, filter=lambda _, value: np.ndim(value) > 0)
+    return attrs.evolve(modes, **{name: value[order] for name, value in fields.items()})
 
 
 def remeasured(
@@ -195,7 +204,7 @@ def remeasured(
     fluctuations
         Departures of bursts from their mean, over which the Jacobian is averaged.
     """
-    stepper = attrs.evolve(linear.stepper, pairs=max(linear.stepper.pairs // 4, 2))
+    stepper = attrs.evolve(linear.stepper, pairs=max(linear.stepper.pairs // 4, 4))
     padding = (0, point.size - stepper.dimension)
     parts = np.vstack([modes.starts.real, modes.starts.imag])
     basis = orth(parts.T, rcond=1e-8).T

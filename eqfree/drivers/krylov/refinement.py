@@ -1,4 +1,4 @@
-"""From a guess to a steady state whose interval is narrow enough, which roots and branches share."""
+"""From a guess to a steady state with a narrow interval, which roots and branches share."""
 
 from collections.abc import Callable, Generator, Iterator
 from typing import TypeVar
@@ -31,8 +31,9 @@ MOST_GROWTH, MOST_DECAY = 2.5, 4.0
 ASTRAY = {False: 1e-3, True: 0.5}
 FIRST_BURSTS, GROWTH = 300, 5.0
 MOST_SETBACKS = 6
-# The error of the Jacobian, relative to the slowest rate, that is enough to carry the noise.
-FINAL_SLOPE = 0.25
+# The relative error of the rates that is enough to carry the noise,
+# and the one past which that rate may be zero.
+FINAL_SLOPE, NO_SLOPE = 0.25, 0.5
 
 
 Result = TypeVar("Result")
@@ -40,6 +41,12 @@ Result = TypeVar("Result")
 
 class Singular(Stalled):
     """The drift vanishes, but its Jacobian cannot be told from a singular one."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The drift there cannot be told from zero, but neither can one of its rates, as with a "
+            "conserved quantity or a free translation, so no isolated root is resolved."
+        )
 
 
 @attrs.define(eq=False)
@@ -139,6 +146,8 @@ class Refinement:
         factor = self._retiming(answer, self._goal(FINE), self.modes)
         if factor == 1:
             self._require_narrow(answer)
+            if not self.plane and self.modes.vagueness() > NO_SLOPE:
+                raise Singular
         return factor
 
     def _retiming(self, answer: Answer, goal: FloatArray | float, modes: Modes) -> float:
@@ -159,8 +168,8 @@ class Refinement:
         width = self.position().half_width
         if self.tolerance is None or (width <= self.tolerance).all():
             return
-        if not np.isfinite(width).all():
-            raise Singular("The Jacobian there is singular, so no isolated root is resolved.")
+        if not np.isfinite(width).all() or (self.modes and self.modes.vagueness() > NO_SLOPE):
+            raise Singular
         if answer.healing.max() > max(answer.curvature.max(), answer.solving.max()):
             way_out = (
                 "Give a longer burst=, or none."
@@ -173,8 +182,8 @@ class Refinement:
                 f"which leaves a half-width of {width.max():.2g}, above tol. {way_out}"
             )
         raise ConvergenceError(
-            f"The half-width has stopped at {width.max():.2g}, above tol. What is left is bias from "
-            "curvature or rounding, which more bursts cannot remove. Ask for a wider tol."
+            f"The half-width has stopped at {width.max():.2g}, above tol. What is left is bias "
+            "from curvature or rounding, which more bursts cannot remove. Ask for a wider tol."
         )
 
     def _average(self) -> Generator[None, None, float]:
@@ -208,14 +217,11 @@ class Refinement:
                 return 1
             # The interval rests on a Jacobian that is still vague. Begin again with a better one.
             self.stepper = self.stepper.sharpened(3)
-            setbacks, bursts, modes = setbacks + 2, 3.0 * count, self._new_modes()
+            setbacks, bursts, modes = setbacks + 2, 2.0 * count, self._new_modes()
             average.restart()
         if self.answer is None:
             raise Stalled("The estimates of the root do not settle as the bursts grow.")
-        raise Singular(
-            "The drift there cannot be told from zero, but neither can one of its rates, so no "
-            "isolated root is resolved."
-        )
+        raise Singular
 
     def _new_modes(self) -> Modes:
         self._linearise()
@@ -233,7 +239,7 @@ class Refinement:
         return max(bursts - 1.1 * sum(self._overheads.values()), 0.0)
 
     def _aim(self, count: int) -> tuple[FloatArray | float, bool]:
-        """Return the tolerance, or what the budget should reach, and whether it allows a restart."""
+        """Return the tolerance or what the budget should reach, and whether a restart is paid."""
         affordable = self._affordable()
         reachable = self.position().half_width / self.stepper.scale
         may_restart = (

@@ -98,12 +98,6 @@ class LargeSearch:
                 if not remedies or isinstance(stalled, Singular):
                     raise self._no_root(refinement, str(stalled)) from None
                 remedies.pop(0)(refinement)
-        if self.tolerance is not None and refinement.modes and refinement.modes.vagueness() > 0.5:
-            raise self._no_root(
-                refinement,
-                "The drift vanishes there, but so does one of its rates, as with a conserved "
-                "quantity or a free translation, so no isolated root is resolved.",
-            )
 
     def _refuse_unfit_model(self, refinement: Refinement) -> None:
         stepper = refinement.stepper

@@ -92,7 +92,7 @@ class Timestepper:
     def paths(
         self, points: FloatArray, stream: FreshStream | None = None, common: IntArray | None = None
     ) -> FloatArray:
-        """Run a burst from each of (k, size) points of one parameter; return (k, ROWS + 1, size)."""
+        """Run a burst from each of (k, size) points of one parameter, as (k, ROWS + 1, size)."""
         size, sampler = self.dimension, self.sampler_at(points[0])
         # Undoing the scale may round a point on a bound to just outside it.
         starts = np.clip((points * self.scale)[:, :size], *box(sampler.variables(size)))
