@@ -60,9 +60,10 @@ class PatchCorrector:
         return found if isinstance(found, Miss) else read_station(*found, aim)
 
     def correct(self, origin: Station, step: Step) -> Station | Miss:
-        self.scale, chart = step.scale, origin.local.chart
+        self.scale = np.append(step.scale[:-1] * step.zoom, step.scale[-1])
+        chart = origin.local.chart
         goal = max(STEP_SHARE * step.length, FINEST_SHARE) * step.scale
-        goal[:-1] = np.maximum(goal, RADIUS_SHARE * chart.tuner.survey.radius)[:-1]
+        goal[:-1] = np.maximum(goal, RADIUS_SHARE / step.zoom * chart.tuner.survey.radius)[:-1]
         # No step is taken from a bound, where a one-sided design knows the tangent poorly.
         last = step.pinned and chart.fits is not None
         goal[:-1] *= 1 + last

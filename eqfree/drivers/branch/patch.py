@@ -10,6 +10,7 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
+from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
 from eqfree.drivers.branch.conditions import Solution, jets
 from eqfree.drivers.branch.station import Miss
@@ -17,12 +18,16 @@ from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Fits, Survey
-from eqfree.drivers.tuning import Tuner
+from eqfree.drivers.tuning import MOST_GROWTH, Tuner
+from eqfree.drivers.zeros import significance
 from eqfree.estimators.surface import Surface
 
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
+SURELY_OFF = 4.0
+# Fitting costs the same for a burst of any length, so where many are needed they are made long.
+SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
 # In radii: an answer further than this from the centre gets a design of its own.
 TRUSTED = 0.75
 MOST_MOVES, MOST_RETREATS = 6, 2
@@ -58,6 +63,16 @@ class PatchSurvey(Survey):
 
     def group_share(self) -> float:
         return max(super().group_share(), self.least_share)
+
+
+class PatchTuner(Tuner):
+    """Leaves the lengthening of noisy bursts to its patch, which wants them long."""
+
+    def adapt_length(self, activity: Activity, spent: float) -> bool:
+        if activity.least > LONGEST_ACTIVITY or activity.growth > MOST_GROWTH:
+            return self.shorten()
+        wasteful = self.survey.healing > self.survey.clock.rows / 4
+        return wasteful and activity.most < SHORT_ACTIVITY and super().adapt_length(activity, spent)
 
 
 @attrs.frozen(eq=False)
@@ -97,7 +112,7 @@ class Chart:
         if not self.fits or not self.holds(guess):
             return None
         solution = aim.solve(self.fits.main, self.tuner.survey.clock.length, guess)
-        if not solution or not self.holds(solution.point):
+        if not solution or not self.holds(solution.point) or _outside(self.tuner.survey, solution):
             return None
         answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
         return solution, float(answer.half_width.max())
@@ -169,12 +184,14 @@ class Patch(Campaign):
             solution, n = self.solution, guess.size
             if not survey.parting and not self._noiseless():
                 survey.measure_parting(surface)
+            if self._lengthen(surface):
+                continue
             blur = solution.on(surface, solution.rows(0, n)).noise if solution else np.ones(n)
             if not solution or blur.max() > (0.8 if self.aim.exists else 0.3):
                 if miss := self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS)):
                     return miss
                 continue
-            if self._outside(solution):
+            if _outside(survey, solution):
                 return Miss.OUTSIDE
             guess = np.where(blur.max() < 0.3, solution.point, guess)
             centre = pulled_inside(survey.sampler, survey.centre, solution.point[None])[0]
@@ -209,6 +226,27 @@ class Patch(Campaign):
                     raise
                 self.groups = self.survey.missing_groups(1)
         return self.next_fit()
+
+    def _lengthen(self, surface: Surface) -> bool:
+        """Double noisy bursts that are short for every value of the parameter in the design."""
+        survey, tuner = self.survey, self.tuner
+        if tuner.fixed or tuner.lengthenings < 0 or survey.banked or self._noiseless():
+            return False
+        if not FIRST_BURSTS / 4 <= survey.count <= 4 * FIRST_BURSTS:
+            return False
+        radius, edge = survey.radius, np.eye(survey.dimension)[-1] * survey.radius
+        places = pulled_inside(survey.sampler, survey.centre, survey.centre + [edge, -edge])
+        for place in (survey.centre, *places):
+            activity = Activity.of(surface, place, radius, survey.clock.length)
+            if activity.flat or activity.most > SHORT_ACTIVITY:
+                return False
+        count = survey.count
+        if not tuner.lengthen(activity):
+            return False
+        tuner.shortest = 0.0
+        survey.radius = np.where(radius > 1.3 * tuner.floor, survey.radius, radius)
+        self.plan(count / 2, survey.group_share())
+        return True
 
     def _cap_batch(self, most: float) -> None:
         """Look before leaping, since a first estimate of the cost is rough."""
@@ -261,24 +299,25 @@ class Patch(Campaign):
         jet = jets(surface, survey.clock.length, middle, fitted.values)
         noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
         effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
-        if not self.solution and effects.max() < (1e-3 if self.aim.exists else 0.05):
+        off = not self.aim.exists and survey.count >= FIRST_BURSTS and self._is_off(surface)
+        if off or (not self.solution and effects.max() < (1e-3 if self.aim.exists else 0.05)):
             tuner.require_separation(activity)
             return Miss.ABSENT
         if self._noiseless() and self._narrow(0.4):
             return None
-        if survey.count > most / 2 or self._noiseless():
+        if survey.count > most / 5 or self._noiseless():
             tuner.require_separation(activity)
             return Miss.VAGUE
         self.plan(2 * survey.count, 0.75)
         tuner.travel_to(survey.centre, surface)
         return None
 
-    def _outside(self, solution: Solution) -> bool:
-        """Say whether the answer lies clearly outside what the model can lift."""
-        survey, point = self.survey, solution.point
-        inside = pulled_inside(survey.sampler, survey.centre, point[None])[0]
-        noise = solution.on(solution.surface, solution.rows(0, point.size)).noise
-        return bool((np.abs(inside - point) / solution.radius > 4 * noise + 1e-3)[:-1].any())
+    def _is_off(self, surface: Surface) -> bool:
+        """Say whether the centre is surely no root, and the fit shows none within reach."""
+        drift = surface.drift(self.survey.centre)
+        strength = significance(Uncertain(drift.value[:-1], drift.deviations[:, :-1]))
+        near = self.solution and np.abs(self.solution.place).max() < 1
+        return strength > SURELY_OFF and not near
 
     def _recentre(self, centre: FloatArray) -> None:
         survey = self.survey
@@ -367,3 +406,11 @@ class Patch(Campaign):
         survey.forget_bank()
         self.singles = self.groups = 0
         return True
+
+
+def _outside(survey: Survey, solution: Solution) -> bool:
+    """Say whether an answer lies clearly outside what the model can lift."""
+    point = solution.point
+    inside = pulled_inside(survey.sampler, survey.centre, point[None])[0]
+    noise = solution.on(solution.surface, solution.rows(0, point.size)).noise
+    return bool((np.abs(inside - point) / solution.radius > 4 * noise + 1e-3)[:-1].any())

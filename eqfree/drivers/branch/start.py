@@ -8,14 +8,20 @@ from eqfree.core.results.root import Root
 from eqfree.core.results.scales import Scales
 from eqfree.core.variables import Variable
 from eqfree.drivers.branch.augmented import AugmentedSampler
-from eqfree.drivers.branch.patch import NARROWEST_REACH, WIDEST_REACH, Chart, PatchSurvey
+from eqfree.drivers.branch.patch import (
+    NARROWEST_REACH,
+    WIDEST_REACH,
+    Chart,
+    PatchSurvey,
+    PatchTuner,
+)
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.root import find_root
-from eqfree.drivers.tuning import Tuner
 
 PROBE_BURSTS = 8
+MOST_FULL_CUBIC = 4
 # The diagram is taken to span at least this many tolerances, and this many radii of the noise.
 LEAST_TOLERANCES, LEAST_RADII = 10, 5
 
@@ -61,8 +67,12 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     healing = int(np.clip(np.ceil(scales.healing / clock.step - 1e-6), 1, clock.rows // 2))
     radius = np.append(scales.radius, reach * problem.width)
     survey = PatchSurvey(sampler, problem.estimator, clock, point, radius, healing)
+    # A parameter often multiplies a product of variables, which the first basis may leave out.
+    survey.level = int(2 < point.size <= MOST_FULL_CUBIC)
     # Near a bifurcation the slowest rate vanishes, which is no reason for ever longer bursts.
-    tuner = Tuner(survey, 0 * radius, fixed=problem.burst is not None, longest=1.5 * clock.length)
+    tuner = PatchTuner(
+        survey, 0 * radius, fixed=problem.burst is not None, longest=1.5 * clock.length
+    )
     tuner.least_healing = (healing - 1) * clock.step
     return Chart(None, np.zeros(span.size), tuner, reach, 0), span
 

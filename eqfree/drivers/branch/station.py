@@ -81,6 +81,8 @@ class Step:
         The distance from the last station, in units of ``scale``.
     patience
         How many times the usual effort may be spent before giving up with ``Miss.VAGUE``.
+    zoom
+        How many times too small ``scale`` has been made in x, to get round a sharp fold.
     """
 
     guess: FloatArray
@@ -88,6 +90,7 @@ class Step:
     scale: FloatArray
     length: float
     patience: float = 1.0
+    zoom: float = 1.0
 
     @property
     def pinned(self) -> bool:

@@ -17,6 +17,7 @@ LEAPS, SHARPEST_LEAP = (1.6, 2.4), 1.1
 MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 # The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
 MOST_EXTRAPOLATION = 6.0
+STEEP, MOST_ZOOM = 1.5, 30.0
 MOST_STATIONS = 500
 # A branch whose parameter moves this little, over this many stations, is not getting anywhere.
 STALL, STALLED_STATIONS = 1e-4, 50
@@ -40,6 +41,7 @@ class Walk:
     stations: list[Station] = attrs.Factory(list)
     ends: tuple[str, str] = ("open", "open")
     _length: float = LONGEST / 2
+    _zoom: float = 1.0
     _gap: tuple[FloatArray, float] | None = None
 
     @property
@@ -56,7 +58,7 @@ class Walk:
         spans, width = self.spans(), self.problem.width
         factor = width / max(spans[-1], width / MOST_EXTRAPOLATION)
         # All variables together weigh as much as one, or the steps would shrink with a mesh.
-        weight = np.sqrt(self.least_span.size)
+        weight = np.sqrt(self.least_span.size) / self._zoom
         return np.append(weight * np.maximum(spans[:-1] * factor, self.least_span), width)
 
     def begin_at(self, point: FloatArray, local: object) -> None:
@@ -91,6 +93,7 @@ class Walk:
                 self.ends = self.ends[0], end
             except (ConvergenceError, ScaleError, SimulationError) as error:
                 failure = failure or error
+            self._zoom = 1.0
             self.stations = [station.reversed() for station in reversed(self.stations)]
             self.ends = self.ends[1], self.ends[0]
         if failure:
@@ -132,24 +135,48 @@ class Walk:
                     cause = f"no smooth coarse drift fits the bursts just ahead ({error})"
                     raise self._lost(origin, cause) from error
                 outcome = Miss.ABSENT
-            for leap in LEAPS if outcome is Miss.VAGUE else ():
-                further = self._attempt(origin, leap * self._length, patience, SHARPEST_LEAP)
-                if further is Miss.OUTSIDE:
-                    return "domain"
-                if isinstance(further, Station):
-                    return further
+            if outcome is Miss.VAGUE:
+                outcome = self._leap(origin, patience)
             if isinstance(outcome, Station):
                 turn = max(self._turn(origin, outcome), USUAL_TURN / 2)
+                if self._length * USUAL_TURN / turn > LONGEST:
+                    self._zoom = max(self._zoom / 1.5, 1.0)
                 self._length = min(self._length * USUAL_TURN / turn, LONGEST)
                 return outcome
             if outcome is Miss.OUTSIDE and self._length < LONGEST / 16:
                 return "domain"
             if outcome is Miss.VAGUE:
                 patience *= 4
-            else:
+            elif outcome is Miss.OUTSIDE or not self._zoom_in(origin):
                 self._length /= 2
             if self._length < SHORTEST or patience > MOST_PATIENCE:
                 raise self._lost(origin, outcome.value)
+
+    def _zoom_in(self, origin: Station) -> bool:
+        """Magnify x until a flat branch is steep, which blunts a sharp fold. Say if that was done.
+
+        Short steps alone would not do: to follow a turn, noise must be small beside its radius.
+        """
+        tangent = origin.tangent / self.scale() / self._distance(origin.tangent)
+        rise = np.linalg.norm(tangent[:-1])
+        if rise < max(origin.wobble / 2, 1e-3):
+            return False
+        factor = min(STEEP * abs(tangent[-1]) / rise, MOST_ZOOM / self._zoom)
+        if factor < 2:
+            return False
+        self._zoom *= factor
+        self._length = min(self._length, LONGEST / 2)
+        return True
+
+    def _leap(self, origin: Station, patience: float) -> Station | Miss:
+        """Try to step past a vague place. If nothing lies beyond, it was a sharp turn or an end."""
+        for leap in LEAPS:
+            outcome = self._attempt(origin, leap * self._length, patience, SHARPEST_LEAP)
+            if outcome is not Miss.VAGUE:
+                break
+        if outcome is Miss.ABSENT and self._length < LONGEST / 4:
+            return Miss.VAGUE
+        return outcome
 
     def _attempt(
         self, origin: Station, length: float, patience: float, sharpest: float
@@ -158,6 +185,7 @@ class Walk:
         scale, (low, high) = self.scale(), self.problem.bounds
         tangent = origin.tangent / self._distance(origin.tangent)
         step = Step(origin.point + length * tangent, tangent / scale**2, scale, length, patience)
+        step = attrs.evolve(step, zoom=self._zoom)
         # Stopping just short of a bound would leave a last step that is all noise.
         reached = origin.point[-1] + 1.2 * length * tangent[-1]
         if low <= reached <= high:
@@ -168,7 +196,7 @@ class Walk:
             along = np.clip((bound - origin.point[-1]) / (tangent[-1] or np.inf), 0, 1.2 * length)
             guess = np.append((origin.point + along * tangent)[:-1], bound)
             normal = np.sign(reached - bound) * np.eye(guess.size)[-1]
-            step = Step(guess, normal, scale, length, patience)
+            step = attrs.evolve(step, guess=guess, normal=normal)
             found = self.corrector.correct(origin, step)
         if isinstance(found, Miss):
             return found
@@ -190,6 +218,7 @@ class Walk:
         ):
             return False
         step = Step(last.point + ahead * tangent, tangent / scale**2, scale, self._length, 4.0)
+        step = attrs.evolve(step, zoom=self._zoom)
         found = self.corrector.correct(last, step)
         if isinstance(found, Miss):
             return False
