@@ -315,7 +315,7 @@ def test_chaos_is_refused():
     ids=["noisy", "deterministic"],
 )
 def test_a_hidden_slow_variable_is_refused(model):
-    with pytest.raises(eq.ScaleError, match="restrict|memory"):
+    with pytest.raises(eq.ScaleError, match=r"restrict|memory"):
         eq.integrate_projective(eq.Sampler(model, rng=0), 0.3, [0, 2], tol=0.02)
 
 
