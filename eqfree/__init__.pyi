@@ -16,6 +16,7 @@ from eqfree.core.results.branch import Branch as Branch
 from eqfree.core.results.linear_drift import LinearDrift as LinearDrift
 from eqfree.core.results.local_fit import LocalFit as LocalFit
 from eqfree.core.results.orbit import Orbit as Orbit
+from eqfree.core.results.patch_solution import PatchSolution as PatchSolution
 from eqfree.core.results.report import Report as Report
 from eqfree.core.results.root import Root as Root
 from eqfree.core.results.series import Series as Series

@@ -28,8 +28,8 @@ from eqfree.sampling.sampler import Sampler, as_sampler
 LOGGER = logging.getLogger("eqfree")
 
 # Stopping as soon as the interval is narrow enough favours lucky samples, and a weak transient can
-# hide in the noise. Intervals are 2.05 standard errors in place of 1.96 to make up for both.
-STOPPING_WIDENING = 2.05 / NORMAL_QUANTILE
+# hide in the noise. Intervals are 2.1 standard errors in place of 1.96 to make up for both.
+STOPPING_WIDENING = 2.1 / NORMAL_QUANTILE
 # The share of the wanted half-width that healing, or the basis, may leave as bias.
 BIAS_SHARE = 0.1
 # The share of the correction for curvature by which a cubic is typically off.

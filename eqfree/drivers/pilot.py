@@ -62,7 +62,7 @@ def noise_of(surface: Surface, central: Bursts, skip: int) -> tuple[Bursts, Bool
     residuals = surface.residuals(central.window(skip))
     spread = central.paths[:, -1].std(axis=0)
     misfit = 3 * surface.jacobian(surface.basis.centre).noise @ spread * residuals.duration
-    rounding = 1e3 * np.spacing(np.abs(central.paths[:, -1]).max(axis=0))
+    rounding = 1e3 * np.spacing(np.abs(central.paths[:, -1]).max(axis=0) + surface.basis.scale)
     own = (residuals.paths[:, -1] - residuals.paths[:, 0]).std(axis=0)
     rough = np.diff(residuals.paths, 2, axis=1).std(axis=0).mean(axis=0)
     noisy = (own > 0.02 * spread + rounding) & ((own > misfit) | (own < 10 * rough))

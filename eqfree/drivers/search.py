@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import ConvergenceError, SimulationError
+from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Round
 from eqfree.core.results.scales import Scales
@@ -57,6 +57,8 @@ class Search:
     ----------
     surface, answer
         The latest fit, and its zero if one is established.
+    escaped
+        Whether the search has had to follow the flow out of a minimum that was no root.
     """
 
     campaign: Campaign
@@ -66,6 +68,7 @@ class Search:
     answer: Estimate | None = None
     history: list[Round] = attrs.Factory(list)
     wandering: int = 0
+    escaped: bool = False
 
     def run(self, callback: Callback | None, partial: Callable[[], Any]) -> bool:
         """Search until the answer is final (True) or the callback stops it (False)."""
@@ -82,6 +85,10 @@ class Search:
                 raise self._no_root("The bursts there run away too fast to be fitted.") from error
             try:
                 done = self._advance(surface)
+            except ScaleError as error:
+                if not self.escaped:
+                    raise
+                raise self._no_root(f"The search left a minimum of the drift. {error}") from error
             finally:
                 self._record(centre, scales)
             if wants_stop(callback, partial) or done:
@@ -215,6 +222,7 @@ class Search:
             campaign.plan(survey.count / 2 if zero and survey.pool.batches else 0, 0.2)
             if not zero and (np.abs(survey.centre - centre) < 0.01 * np.abs(step)).all():
                 self.stepper.reversals += 1  # the edge of the domain is in the way
+            self.escaped |= self.stepper.dead_ends > 0 and not (activity.flat or plateau)
             if self.stepper.lost:
                 raise self._no_root(
                     "Newton's steps lead to a minimum of the drift that is not zero."
@@ -293,8 +301,9 @@ def _allowing_for_stopping(interval: Estimate, slope_error: float) -> Estimate:
 
     Noise that steepens the fitted slope, or moves the zero to where the drift is steeper, narrows
     the interval. So searches tend to end on such noise, with the truth on the flatter, longer side.
+    Even a sharp slope leaves the noise of the standard error itself, which takes 2.1 to 2.2.
     """
     sides = np.array([interval.value - interval.low, interval.high - interval.value])
     lopsided = (sides - sides[::-1]).clip(0) / np.maximum(sides.sum(axis=0), 1e-300)
-    below, above = sides * (1 + lopsided + 0.6 * min(slope_error, 1.0))
+    below, above = sides * (1 + lopsided + np.clip(0.5 * slope_error, 0.045, 0.5))
     return attrs.evolve(interval, low=interval.value - below, high=interval.value + above)

@@ -33,7 +33,7 @@ WARY_GROUPS = 150
 # The fast time over the slow one, past which the coarse variables alone have no equation.
 WEAKEST_SEPARATION = 0.2
 # The share by which the later half's Jacobian may differ from the whole's, in bursts of activity 1.
-STEADY_SLOPE = 0.04
+STEADY_SLOPE = 0.03
 
 
 @attrs.define(eq=False, slots=False)

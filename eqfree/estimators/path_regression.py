@@ -14,6 +14,8 @@ from eqfree.estimators.regression import equilibrated, solve_rows
 # A basis is evaluated on this many values at once, so that the work stays in the cache.
 CHUNK_VALUES = 100_000
 FEWEST_POINTS = 2048
+# A share of unshared noise under this biases a plain regression by less than 0.1% per burst.
+FREE_OF_NOISE = 1e-3
 
 
 @attrs.frozen(init=False, eq=False, repr=False)
@@ -91,38 +93,59 @@ def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coe
     if len(sizes) < 2:
         raise InputError("Errors are taken across groups of bursts, so at least two are needed.")
     regressors, instruments = path_integrals(bursts, basis), basis(bursts.starts)
-    if len(sizes) < len(bursts) and not isinstance(bursts, Pieces):
-        # Twins, from one start in one group, are a single sample whatever their correlation.
-        order = np.lexsort((*bursts.starts.T, labels))
-        keys = np.column_stack([labels, bursts.starts])[order]
-        firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
-        if len(firsts) < len(bursts):
-            counts = np.diff(firsts, append=len(bursts))[:, None]
-            regressors, responses = (
-                np.add.reduceat(x[order], firsts) / counts for x in (regressors, responses)
-            )
-            instruments, labels = instruments[order[firsts]], labels[order[firsts]]
-            sizes = np.bincount(labels)
     # A later piece's start holds an earlier one's noise, so pieces must not be differenced.
-    if len(sizes) < len(labels) and not isinstance(bursts, Pieces):
-        means = (group_sums(instruments, labels) / sizes[:, None])[labels]
-        within = instruments - means
-
-        def weighted(unshared: float) -> FloatArray:
-            between = unshared / (unshared + sizes[labels] * (1 - unshared))
-            return within + between[:, None] * means
-
-        # The weights let a little noise into the slopes, which hides how small the share truly is.
-        unshared = 0.01
-        for _ in range(3):
-            trial, tried = weighted(unshared).T, unshared
-            cross, response = equilibrated(trial @ regressors, trial @ responses)
-            rough = np.linalg.lstsq(cross, response)[0]
-            unshared = unshared_noise(responses - regressors @ rough, labels)
-            if unshared > tried**2:
-                break
-        instruments = weighted(unshared)
+    if len(sizes) == len(bursts) or isinstance(bursts, Pieces):
+        return solve_rows(instruments, regressors, responses, labels)
+    # Twins, from one start in one group, are a single sample whatever their correlation.
+    order = np.lexsort((*bursts.starts.T, labels))
+    keys = np.column_stack([labels, bursts.starts])[order]
+    firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
+    if len(firsts) < len(bursts):
+        counts = np.diff(firsts, append=len(bursts))[:, None]
+        regressors, responses = (
+            np.add.reduceat(x[order], firsts) / counts for x in (regressors, responses)
+        )
+        instruments, labels = instruments[order[firsts]], labels[order[firsts]]
+    if len(sizes) < len(labels):
+        instruments = _group_instruments(
+            instruments, regressors, responses, labels, bursts.duration
+        )
     return solve_rows(instruments, regressors, responses, labels)
+
+
+def _group_instruments(
+    starts: FloatArray,
+    regressors: FloatArray,
+    responses: FloatArray,
+    labels: IntArray,
+    duration: float,
+) -> FloatArray:
+    """Weight the differences within groups against the groups' means."""
+    sizes = np.bincount(labels)
+    means, path_means = (
+        (group_sums(x, labels) / sizes[:, None])[labels] for x in (starts, regressors)
+    )
+
+    def weighted(within: FloatArray, unshared: float) -> FloatArray:
+        return within + (unshared / (unshared + sizes[labels] * (1 - unshared)))[:, None] * means
+
+    def unshared_after(within: FloatArray, unshared: float) -> float:
+        trial = weighted(within, unshared).T
+        rough = np.linalg.lstsq(*equilibrated(trial @ regressors, trial @ responses))[0]
+        return unshared_noise(responses - regressors @ rough, labels)
+
+    # Differences that are free of noise need no instruments. That matters, since a start predicts
+    # the high powers of a noisy path only weakly.
+    own = (regressors - path_means) / duration
+    own[:, np.ptp(starts, axis=0) == 0] = 0.0
+    unshared = unshared_after(own, 0.01)
+    # The weights let a little noise into the slopes, which hides how small the share truly is.
+    for tried in (0.01, 1e-4):
+        if unshared < tried:
+            unshared = unshared_after(own, unshared)
+    if unshared < FREE_OF_NOISE:
+        return weighted(own, unshared)
+    return weighted(starts - means, unshared)
 
 
 def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:

@@ -81,4 +81,6 @@ def separation_bias(jacobian: FloatArray, healing: float, step: float) -> FloatA
     over, to the slow one. The trapezoid rule adds a second-order error.
     """
     square = jacobian @ jacobian
-    return np.abs(square) * healing / 8 + np.abs(square @ jacobian) * step**2 / 12
+    # The coupling to the fast variables may be stronger than the slow rate shows.
+    coupling = np.abs(jacobian) * min(healing / step, 4) / 200
+    return coupling + np.abs(square) * healing / 8 + np.abs(square @ jacobian) * step**2 / 12

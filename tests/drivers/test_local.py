@@ -44,7 +44,7 @@ def test_drift_diffusion_and_jacobian_in_two_dimensions(sigma):
     fit = eq.estimate_local(eq.Sampler(Sheared(sigma=sigma), rng=0), [0.3, 0.5], tol=0.02)
     factor = sigma * np.array([[math.sqrt(0.19), 0], [0.2, 0.4]])
     np.testing.assert_allclose(fit.drift.value, [math.sin(0.5) - 0.3, -0.85], atol=0.04)
-    np.testing.assert_allclose(fit.jacobian.value, [[-1, math.cos(0.5)], [0.5, 0.3]], atol=0.2)
+    assert_near(fit.jacobian, [[-1, math.cos(0.5)], [0.5, 0.3]])
     assert_near(fit.diffusion, factor @ factor.T)
 
 

@@ -105,6 +105,8 @@ class Program:
         copy.__kwdefaults__ = function.__kwdefaults__
         # numba names cache files and machine symbols after this, so it must not repeat.
         copy.__qualname__ = "_".join(map(str, (function.__name__, self.digest, *sizes)))
+        # A cache entry imports its function's module, and the user's may be gone by then.
+        copy.__module__ = __name__
         copy.eqfree_source, copy.eqfree_model_arguments = self, model_arguments
         return copy
 
