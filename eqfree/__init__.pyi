@@ -25,9 +25,9 @@ from eqfree.core.results.subsampled import SubsampledQV as SubsampledQV
 from eqfree.core.results.trajectory import Trajectory as Trajectory
 from eqfree.core.variables import Variable as Variable
 from eqfree.drivers.branch.trace import trace_branch as trace_branch
-from eqfree.drivers.check import check_model as check_model
-from eqfree.drivers.field import find_roots as find_roots
-from eqfree.drivers.field import map_field as map_field
+from eqfree.drivers.check.checking import check_model as check_model
+from eqfree.drivers.field.mapping import find_roots as find_roots
+from eqfree.drivers.field.mapping import map_field as map_field
 from eqfree.drivers.local import estimate_local as estimate_local
 from eqfree.drivers.orbit import find_orbit as find_orbit
 from eqfree.drivers.patches.integrate import integrate_patches as integrate_patches

@@ -7,8 +7,8 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.results.local_fit import LocalFit
 from eqfree.drivers.campaign import MOST_DIMENSIONS, new_survey
-from eqfree.drivers.check_bench import BURSTS, Bench, Verdict
-from eqfree.drivers.check_memory import sure_ageing, sure_memory
+from eqfree.drivers.check.bench import BURSTS, Bench, Verdict
+from eqfree.drivers.check.memory import sure_ageing, sure_memory
 from eqfree.drivers.local import estimate_local
 from eqfree.drivers.pilot import depends_on_time, scan_time_scales
 from eqfree.drivers.survey import Survey

@@ -11,8 +11,8 @@ from eqfree.coarse.zeros import find_zeros, zero_deviations
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.results.root import Root
-from eqfree.drivers.field_box import Domain
-from eqfree.drivers.field_design import Targets
+from eqfree.drivers.field.box import Domain
+from eqfree.drivers.field.design import Targets
 
 # A drift that is this many standard errors from zero rules out a root.
 CLEAR = 3.3

@@ -13,9 +13,9 @@ from eqfree.core.cost import Cost
 from eqfree.core.errors import ScaleError
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
-from eqfree.drivers.field_box import Domain
-from eqfree.drivers.field_design import Targets, best_shares
-from eqfree.drivers.field_fit import (
+from eqfree.drivers.field.box import Domain
+from eqfree.drivers.field.design import Targets, best_shares
+from eqfree.drivers.field.fit import (
     BurstFitter,
     Lag,
     choose_lag,
@@ -26,7 +26,7 @@ from eqfree.drivers.field_fit import (
     replaces,
     step_errors,
 )
-from eqfree.drivers.field_timing import Timing, needed_healing
+from eqfree.drivers.field.timing import Timing, needed_healing
 from eqfree.estimators.displacement import slope_of_each
 from eqfree.estimators.path_regression import compensate
 from eqfree.estimators.protocol import Estimator

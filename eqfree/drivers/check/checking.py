@@ -10,7 +10,7 @@ from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.results.report import Finding, Report
 from eqfree.drivers import check_contract, check_laws, check_scales
 from eqfree.drivers.campaign import reporting
-from eqfree.drivers.check_bench import Bench, Verdict
+from eqfree.drivers.check.bench import Bench, Verdict
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 

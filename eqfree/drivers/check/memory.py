@@ -5,7 +5,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import Monomials, monomial_powers
 from eqfree.core.uncertainty import Uncertain
-from eqfree.drivers.check_bench import sure_gap
+from eqfree.drivers.check.bench import sure_gap
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.surface import Surface, basis_ladder
 

@@ -12,7 +12,7 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError, ScaleError
 from eqfree.drivers.campaign import new_survey
 from eqfree.drivers.clock import Clock
-from eqfree.drivers.field_box import Domain
+from eqfree.drivers.field.box import Domain
 from eqfree.drivers.pilot import depends_on_time, scan_time_scales
 from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
 from eqfree.estimators.least_squares import LeastSquares

@@ -20,11 +20,11 @@ from eqfree.drivers.campaign import (
     wants_stop,
 )
 from eqfree.drivers.clock import ROWS
-from eqfree.drivers.field_box import Domain
-from eqfree.drivers.field_design import BAND_EVEN_SHARE, Targets, landscape_targets
-from eqfree.drivers.field_roots import take_census
-from eqfree.drivers.field_survey import BoxSurvey
-from eqfree.drivers.field_timing import choose_timing, too_close
+from eqfree.drivers.field.box import Domain
+from eqfree.drivers.field.design import BAND_EVEN_SHARE, Targets, landscape_targets
+from eqfree.drivers.field.roots import take_census
+from eqfree.drivers.field.survey import BoxSurvey
+from eqfree.drivers.field.timing import choose_timing, too_close
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel

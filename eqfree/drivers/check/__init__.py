@@ -1,0 +1,1 @@
+"""Testing a model against what the drivers assume of it."""

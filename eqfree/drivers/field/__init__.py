@@ -1,0 +1,1 @@
+"""The coarse equation over a whole box, and all its roots."""
