@@ -49,7 +49,7 @@ def group_sums(values: FloatArray, labels: IntArray) -> FloatArray:
     """Add up the rows that share a dense label."""
     flat = values.reshape(len(values), -1)
     if flat.shape[1] <= 32:
-        sums: FloatArray = np.array([np.bincount(labels, column) for column in flat.T]).T
+        sums = np.array([np.bincount(labels, column) for column in flat.T], dtype=np.float64).T
     else:
         order = np.argsort(labels, kind="stable")
         sums = np.add.reduceat(flat[order], np.flatnonzero(np.diff(labels[order], prepend=-1)))
