@@ -8,24 +8,24 @@ from eqfree.core.arrays import RngLike
 from eqfree.core.errors import InputError, SimulationError
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.results.report import Finding, Report
-from eqfree.drivers import check_contract, check_laws, check_scales
 from eqfree.drivers.campaign import reporting
+from eqfree.drivers.check import contract, laws, scales
 from eqfree.drivers.check.bench import Bench, Verdict
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 
 # In the order of running: scale separation finds the burst length that the later ones use.
 CHECKS: dict[str, Callable[[Bench], Verdict]] = {
-    "shapes": check_contract.shapes,
-    "lift": check_contract.lift,
-    "scale separation": check_scales.separation,
-    "healing": check_scales.healing,
-    "same seed": check_contract.same_seed,
-    "different seeds": check_contract.different_seeds,
-    "output grid": check_laws.output_grid,
-    "time step": check_laws.time_step,
-    "slower scale": check_scales.slower_scale,
-    "cost": check_contract.cost,
+    "shapes": contract.shapes,
+    "lift": contract.lift,
+    "scale separation": scales.separation,
+    "healing": scales.healing,
+    "same seed": contract.same_seed,
+    "different seeds": contract.different_seeds,
+    "output grid": laws.output_grid,
+    "time step": laws.time_step,
+    "slower scale": scales.slower_scale,
+    "cost": contract.cost,
 }
 # Once one of these has failed, later checks would only mislead.
 ESSENTIAL = "shapes", "different seeds"
