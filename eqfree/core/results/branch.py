@@ -27,7 +27,7 @@ class Event:
     ----------
     kind
         "fold", "hopf" or "branch". A "near-branch" is a crossing that closer study showed to have
-        a gap, as a slightly imperfect pitchfork has. The points on its two sides are not joined.
+        a gap, as a slightly imperfect pitchfork has. "other" is any other change of stability.
     parameter : scalar Estimate
     x : (d,) Estimate
     index

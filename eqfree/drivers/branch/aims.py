@@ -94,10 +94,11 @@ def regularity_row(solution: Solution, metric: FloatArray) -> FloatArray:
 
 @attrs.frozen(eq=False)
 class EventAim:
-    """An event, with its parameter to within ``goal``."""
+    """An event, with its parameter to within ``goal``. ``others`` (k, d + 1) are spare guesses."""
 
     kind: str
     goal: float
+    others: FloatArray
 
     exists = True
 
@@ -111,7 +112,10 @@ class EventAim:
             "hopf": conditions.hopf,
             "branch": conditions.branch_point,
         }
-        return conditions.solve(setups[self.kind], surface, length, guess)
+        distances = np.abs((self.others - surface.basis.centre) / surface.basis.scale).max(axis=1)
+        near = self.others[np.argsort(distances)[: np.sum(distances < 2)]]
+        attempts = (conditions.solve(setups[self.kind], surface, length, x) for x in (guess, *near))
+        return next(filter(None, attempts), None)
 
     def rows(self, solution: Solution) -> FloatArray:
         size = solution.radius.size

@@ -40,7 +40,7 @@ def on_plane(normal: FloatArray, through: FloatArray) -> Setup:
 
 def fold(_: FloatArray, start: FloatArray) -> tuple[Condition, FloatArray]:
     """Define a root with a null vector, which is the other unknowns."""
-    first = np.linalg.svd(start[:, :-1])[2][-1]
+    first: FloatArray = np.linalg.svd(start[:, :-1])[2][-1]
 
     def condition(z: FloatArray, f: FloatArray, jacobian: FloatArray) -> list[FloatArray]:
         null = z[..., -first.size :]
@@ -61,7 +61,7 @@ def hopf(_: FloatArray, start: FloatArray) -> tuple[Condition, FloatArray] | Non
         nearest = np.take_along_axis(gaps, np.abs(gaps).argmin(axis=-1, keepdims=True), axis=-1)
         return [f, nearest.real, nearest.imag]
 
-    return condition, values.imag[[np.abs(values.real).argmin()]]
+    return condition, np.array([values.imag[np.abs(values.real).argmin()]], dtype=float)
 
 
 def branch_point(_: FloatArray, start: FloatArray) -> tuple[Condition, FloatArray]:

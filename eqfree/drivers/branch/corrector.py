@@ -82,7 +82,8 @@ class PatchCorrector:
         """Locate the event between the first and last of some stations, if it is there."""
         first, last = stations[0], stations[-1]
         guess, beside = _zero_of_test(kind, stations)
-        found = self.find(EventAim(kind, goal), guess, beside, np.inf, self.charts[::-1])
+        aim = EventAim(kind, goal, np.array([station.point for station in stations]))
+        found = self.find(aim, guess, beside, np.inf, self.charts[::-1])
         if isinstance(found, Miss):
             return None
         resolution = np.maximum(self.resolution, 1e-4 * self.scale)
@@ -101,7 +102,8 @@ def _zero_of_test(kind: str, stations: Sequence[Station]) -> tuple[FloatArray, C
     values = np.array([station.local.tests[int(kind == "hopf")] for station in stations])
     if values[0] * values[-1] > 0:  # the side of a pitchfork, where the test is a square
         values = np.sqrt(np.abs(values)) * np.sign([s.tangent[-1] or 1 for s in stations])
-    index = int(np.argmax(values[:-1] * values[1:] <= 0))
+    # Of several noisy changes of sign, take the one that parts the values best.
+    index = int(np.cumsum(values * np.sign(values[0]))[:-1].argmax())
     share = abs(values[index]) / np.abs(values[index : index + 2]).sum()
     guess = (1 - share) * stations[index].point + share * stations[index + 1].point
     return guess, stations[index + int(share > 0.5)].local.chart

@@ -216,7 +216,7 @@ class Patch(Campaign):
                 self.tuner.travel_to(survey.centre, surface)
 
     def _surviving_fit(self) -> Surface:
-        """Run the next batch. If bursts blow up, as they may when unstable, make them more local."""
+        """Run the next batch. If bursts blow up, as unstable ones may, make them more local."""
         for _ in range(MOST_RETREATS):
             try:
                 return self.next_fit()
@@ -235,7 +235,9 @@ class Patch(Campaign):
         if not FIRST_BURSTS / 4 <= survey.count <= 4 * FIRST_BURSTS:
             return False
         radius, edge = survey.radius, np.eye(survey.dimension)[-1] * survey.radius
-        places = pulled_inside(survey.sampler, survey.centre, survey.centre + [edge, -edge])
+        places = pulled_inside(
+            survey.sampler, survey.centre, survey.centre + np.array([edge, -edge])
+        )
         for place in (survey.centre, *places):
             activity = Activity.of(surface, place, radius, survey.clock.length)
             if activity.flat or activity.most > SHORT_ACTIVITY:
@@ -300,7 +302,7 @@ class Patch(Campaign):
         noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
         effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
         off = not self.aim.exists and survey.count >= FIRST_BURSTS and self._is_off(surface)
-        if off or (not self.solution and effects.max() < (1e-3 if self.aim.exists else 0.05)):
+        if off or (not self.solution and effects.max() < (0.01 if self.aim.exists else 0.05)):
             tuner.require_separation(activity)
             return Miss.ABSENT
         if self._noiseless() and self._narrow(0.4):

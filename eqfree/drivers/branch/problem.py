@@ -64,7 +64,8 @@ class Problem:
         if isinstance(x0, Event):
             if x0.crossing is None:
                 raise InputError(f"No other branch crosses at a {x0.kind} event. Give a state x0.")
-            switch, x0, value = x0, x0.x.value, float(x0.parameter.value)
+            switch, value = x0, float(x0.parameter.value)
+            x0 = switch.x.value
         low, high = _checked_bounds(sampler, parameter, bounds, value)
         sampler, start = checked_start(sampler.with_params(**{parameter: value}), x0, "x0")
         if parameter_tol is None:
@@ -145,7 +146,7 @@ def _checked_bounds(
             ) from None
     if len(steps) > 1:
         raise InputError(
-            f"The model's dt changes with {parameter}, but bursts at neighbouring values must share "
-            "their times. Fix dt at the finest value that the bounds need."
+            f"The model's dt changes with {parameter}, but bursts at neighbouring values must "
+            "share their times. Fix dt at the finest value that the bounds need."
         )
     return low, high

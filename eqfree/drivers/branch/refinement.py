@@ -64,8 +64,8 @@ class Refinement:
                 self.left_out.add(index)
         if 2 * len(self.left_out) > len(stations):
             raise ConvergenceError(
-                f"Closer study lost {len(self.left_out)} of the branch's {len(stations)} points, so "
-                "its roots are not isolated, or its drift is not smooth. Try narrower bounds."
+                f"Closer study lost {len(self.left_out)} of {len(stations)} points, so the "
+                "branch's roots are not isolated, or its drift is not smooth. Try narrower bounds."
             )
 
     def decide_signs(self) -> None:
@@ -126,7 +126,7 @@ class Refinement:
         moved, noise = np.linalg.norm([(new.point - old.point) / scale, old.across / scale], axis=1)
         if moved > 4 * noise + 0.02:
             return False
-        # A sign that was significant stays so, although the new patch may know its slopes less well.
+        # A significant sign stays, although the new patch may know its slopes less well.
         signs = {
             name: getattr(new, name) or getattr(old, name)
             for name in ("heading", "determinant", "pairs")
@@ -143,9 +143,9 @@ class Refinement:
         problem, indices = self.walk.problem, self._indices(bracket)
         stations = [self.walk.stations[indices[0]]]
         for index in indices[1:]:  # round a loop, a periodic variable may have gained a turn
-            station, last = self.walk.stations[index], stations[-1].point
+            station, near = self.walk.stations[index], stations[-1].point
             stations.append(
-                attrs.evolve(station, point=last + problem.difference(station.point, last))
+                attrs.evolve(station, point=near + problem.difference(station.point, near))
             )
         first, last = stations[0], stations[-1]
         change = abs(int((first.rates.value > 0).sum() - (last.rates.value > 0).sum()))
@@ -185,7 +185,7 @@ def _overlap(one: Bracket, other: Bracket) -> bool:
 
 
 def _unidentified(stations: list[Station]) -> Event:
-    """Report a change of stability that is no simple event, with all its bracket as the interval."""
+    """Report a change of stability that is no simple event, with its bracket as the interval."""
     low = np.min([station.point - station.across for station in stations], axis=0)
     high = np.max([station.point + station.across for station in stations], axis=0)
     place = Estimate((low + high) / 2, (high - low) / np.sqrt(12), low, high)

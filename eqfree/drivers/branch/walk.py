@@ -17,7 +17,7 @@ LEAPS, SHARPEST_LEAP = (1.6, 2.4), 1.1
 MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 # The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
 MOST_EXTRAPOLATION = 6.0
-STEEP, MOST_ZOOM = 1.5, 30.0
+STEEP, MOST_ZOOM = 5.0, 60.0
 MOST_STATIONS = 500
 # A branch whose parameter moves this little, over this many stations, is not getting anywhere.
 STALL, STALLED_STATIONS = 1e-4, 50
@@ -165,7 +165,6 @@ class Walk:
         if factor < 2:
             return False
         self._zoom *= factor
-        self._length = min(self._length, LONGEST / 2)
         return True
 
     def _leap(self, origin: Station, patience: float) -> Station | Miss:

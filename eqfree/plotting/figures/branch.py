@@ -48,7 +48,8 @@ def _diagram(weights: FloatArray, name: str, branch: Branch, ax: Axes) -> None:
         ax.plot(*curve.T, linestyle=line, color=style.FIT, label=text)
     for event, place in zip(branch.events, places, strict=True):
         ax.errorbar(
-            *place,
+            place[0],
+            place[1],
             xerr=event.parameter.half_width,
             yerr=event.x.half_width @ weights,
             fmt=MARKERS.get(event.kind, "X"),
