@@ -57,7 +57,7 @@ class Bratu(eq.MicroModel):
         return 2 * np.log(math.cosh(half) / np.cosh(half * (2 * self.mesh - 1)))
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _burst(
     start: NDArray[np.float64], counts: NDArray[np.int64], coupling: float, source: float
 ) -> NDArray[np.float64]:

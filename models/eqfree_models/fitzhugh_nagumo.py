@@ -56,7 +56,7 @@ class FitzHughNagumo(eq.MicroModel):
         return _burst(x, self.step_counts(times), relaxation, self.dt, self.eps)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
 def _burst(
     start: NDArray[np.float64],
     counts: NDArray[np.int64],

@@ -109,8 +109,9 @@ def _leftover(paths: FloatArray) -> FloatArray:
         return seen
     unit = first / np.linalg.norm(first)
     next_bend, late_bend = batch_mean(second @ unit), batch_mean(late @ unit)
-    decay = min((abs(next_bend.value) + next_bend.noise / 2) / np.linalg.norm(first), SLOWEST_DECAY)
+    ratio = (np.abs(next_bend.value) + next_bend.noise / 2) / np.linalg.norm(first)
+    decay = min(float(ratio), SLOWEST_DECAY)
     expected = np.linalg.norm(first) * (decay / (1 - decay)) ** 2
-    allowed = 2 * (abs(late_bend.value) + 2 * late_bend.noise)
+    allowed = 2 * (np.abs(late_bend.value) + 2 * late_bend.noise)
     extrapolated = min(expected, allowed) * unit
     return max(seen, extrapolated, key=np.linalg.norm)

@@ -17,6 +17,7 @@ from eqfree.sampling.sampler import Sampler
 WIDEST_SHARE, WIDEST_SPREADS = 0.03, 4.0
 # Noise under this share of the state's size is rounding.
 ROUNDING = 1e-12
+NARROWEST_START = 1e-6
 # The error of a noisy product that is good enough to search with.
 ROUGH_ERROR = 0.04
 FEWEST_PAIRS, MOST_PAIRS = 4, 20_000
@@ -25,6 +26,8 @@ FEWEST_PAIRS, MOST_PAIRS = 4, 20_000
 EASY_ITERATIONS = 10
 # The most that a mode may grow or turn in a burst before the scan ends, in e-folds or radians.
 MOST_GROWTH = 0.5
+# Bursts that are still this parallel after this many doublings feel a constant drift.
+FLAT, FLAT_DOUBLINGS = 1e-8, 6
 
 
 def probe(size: int, number: int = 0) -> FloatArray:
@@ -49,18 +52,26 @@ def calibrated(
     scale = size = _evened(size if tolerance is None else np.maximum(size, tolerance), tolerance)
     if noisy:
         paths = sampler.sample(x, clock.times(), FIRST_BURSTS).paths
-        scale = _evened(np.sqrt(paths[:, HEALING:].var(axis=0, ddof=1).mean(axis=0)), tolerance)
+        scale = _evened(
+            np.sqrt(paths[:, HEALING:].var(axis=0, ddof=1).mean(axis=0)), tolerance, 1.0
+        )
     widest = max(WIDEST_SHARE * float((size / scale).min()), WIDEST_SPREADS * noisy)
     return _with_best_step(Timestepper(sampler, clock, scale, noisy, widest), x / scale)
 
 
-def _evened(sizes: FloatArray, tolerance: FloatArray | None) -> FloatArray:
-    """Raise small sizes to the usual one, since a node or a tail says nothing of the scale."""
+def _evened(sizes: FloatArray, tolerance: FloatArray | None, least: float = 0.01) -> FloatArray:
+    """Raise small sizes to the usual one, since a node or a tail says nothing of the scale.
+
+    The usual size is the median, but at least ``least`` of the root mean square.
+    """
     if not sizes.any():
         return np.ones(sizes.size) if tolerance is None else tolerance
     if tolerance is None:
         return np.maximum(sizes, np.median(sizes[sizes > ROUNDING * sizes.max()]))
-    return np.maximum(sizes, tolerance * np.sqrt(np.mean(np.square(sizes / tolerance))))
+    ratios = sizes / tolerance
+    return np.maximum(
+        sizes, tolerance * max(np.median(ratios), least * np.sqrt(np.mean(ratios**2)))
+    )
 
 
 def _with_best_step(stepper: Timestepper, point: FloatArray) -> Timestepper:
@@ -78,7 +89,16 @@ def _with_best_step(stepper: Timestepper, point: FloatArray) -> Timestepper:
     def norm(variances: FloatArray) -> float:
         return float(np.sqrt(max(variances.sum(axis=-1).mean(), 0.0)))
 
-    best, step, wide = None, stepper.step, responses(stepper.step)
+    best, step = None, stepper.step
+    while True:
+        try:
+            wide = responses(step)
+            break
+        except SimulationError:
+            # Variables far smaller than the usual one may not bear the widest difference.
+            step /= factor
+            if step < NARROWEST_START * stepper.step:
+                raise
     while best is None or step > ROUNDING:
         narrow = responses(step / factor)
         gaps = wide - narrow
@@ -104,8 +124,8 @@ def scan(
     if burst is not None:
         clock = stretched(clock, as_positive(burst, "burst") / clock.length)
     stepper = calibrated(sampler, clock, x, tolerance)
-    for _ in range(MOST_DOUBLINGS):
-        if burst is not None or _long_enough(stepper, x / stepper.scale):
+    for doublings in range(MOST_DOUBLINGS):
+        if burst is not None or _long_enough(stepper, x / stepper.scale, doublings):
             return stepper
         try:
             stepper = calibrated(sampler, stretched(stepper.clock, 2), x, tolerance)
@@ -118,12 +138,14 @@ def scan(
     )
 
 
-def _long_enough(stepper: Timestepper, point: FloatArray) -> bool:
+def _long_enough(stepper: Timestepper, point: FloatArray, doublings: int) -> bool:
     linear, visited = Linearisation(stepper, point), []
     response = linear(probe(point.size))
     change = np.linalg.norm(response[ROWS] - response[HEALING]) - 2 * stepper.error
     survivors = np.linalg.norm(response[HEALING])
     if survivors <= 3 * stepper.error and change <= 0:
+        return True
+    if doublings >= FLAT_DOUBLINGS and change + 2 * stepper.error < FLAT:
         return True
     # Not even a single mode, with its small part in the probe, can have changed much.
     if change < SLOW_SCALE * survivors / np.sqrt(point.size):
@@ -140,6 +162,8 @@ def _long_enough(stepper: Timestepper, point: FloatArray) -> bool:
     exponents = np.log(multipliers[np.abs(multipliers) > 0.6].astype(complex))
     if (np.maximum(exponents.real, np.abs(exponents.imag)) > MOST_GROWTH + stepper.error).any():
         return True
+    # A conserved quantity keeps GMRES from converging on bursts of any length.
+    easy = easy or int(np.count_nonzero(np.abs(multipliers) > 0.5)) <= 2
     return easy and change > SLOW_SCALE * survivors and not _is_lifting_error(stepper, point)
 
 

@@ -1,6 +1,7 @@
 """Locating the bifurcations between the stations of a branch of many variables."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -131,7 +132,7 @@ def _zero(corrector: KrylovCorrector, before: Station, after: Station, test: Tes
         (s0, g0), (s1, g1) = recent[-2:]
         share = s1 - g1 * (s1 - s0) / (g1 - g0) if g1 != g0 else low
         share = share if low < share < high else (low + high) / 2
-        share += np.copysign(min(aside, (high - low) / 3), (low + high) / 2 - share)
+        share += math.copysign(min(aside, (high - low) / 3), (low + high) / 2 - share)
         try:
             found = corrector.between(before, after, share)
         except ConvergenceError:

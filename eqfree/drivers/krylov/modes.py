@@ -10,6 +10,7 @@ from scipy.linalg import orth
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import student_quantile
 from eqfree.drivers.krylov.calibration import probe
@@ -90,6 +91,11 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
     def respond(vector: FloatArray) -> FloatArray:
         return linear(np.pad(vector, padding))[:, :size]
 
+    if np.linalg.norm(respond(probe(size))[ROWS]) <= stepper.error * (not stepper.noisy):
+        raise ScaleError(
+            f"Bursts of {stepper.clock.length:.3g} time units keep no trace of their start, so no "
+            "rate can be measured. Give a shorter burst=, or check that the lift uses x."
+        )
     accuracy = max(stepper.error / 3, 1e-4)
     basis = _slow_subspace(respond, size, count, max(accuracy, 1e-3))
     responses = np.array([respond(vector) for vector in basis])

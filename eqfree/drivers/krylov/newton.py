@@ -15,6 +15,8 @@ from eqfree.drivers.renewal import renews
 NOISY_BURSTS = 96
 MOST_STEPS = 60
 MOST_HALVINGS = 7
+# A step is at most this many times the state. Far enough out, rounding would hide any drift.
+FURTHEST = 1e3
 # How often the anchor's pull is measured and taken out.
 MOST_RELEASES = 4
 # GMRES leaves this share of the residual, and a Jacobian is kept while its steps leave the second.
@@ -65,6 +67,9 @@ class Newton:
             size, near = float(np.linalg.norm(residual)), False
             if size > floor:
                 step, _ = self.equations.step(residual, max(FORCING * size, floor / 4))
+                step *= min(
+                    1.0, FURTHEST * (1 + np.abs(self.point).max()) / max(np.abs(step).max(), 1.0)
+                )
                 move = self.equations.linear(step, HEALING) + self.equations.weight * step
                 near = bool((np.abs(move) <= goal).all())
                 left = self._search_line(step, size, floor, mean_path)

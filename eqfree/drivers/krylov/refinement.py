@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError
+from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError, SimulationError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.campaign import MOST_BURSTS, STOPPING_WIDENING
@@ -170,7 +170,7 @@ class Refinement:
             return
         if not np.isfinite(width).all() or (self.modes and self.modes.vagueness() > NO_SLOPE):
             raise Singular
-        if answer.healing.max() > max(answer.curvature.max(), answer.solving.max()):
+        if self._unhealed or answer.healing.max() > np.max([answer.curvature, answer.solving]):
             way_out = (
                 "Give a longer burst=, or none."
                 if self.fixed
@@ -178,8 +178,8 @@ class Refinement:
                 "for a wider tol."
             )
             raise ScaleError(
-                f"The lift had not healed in bursts of {self.stepper.clock.length:.3g} time units, "
-                f"which leaves a half-width of {width.max():.2g}, above tol. {way_out}"
+                f"The lift heals too slowly: bursts of {self.stepper.clock.length:.3g} time units "
+                f"leave a half-width of {width.max():.2g}, above tol. {way_out}"
             )
         raise ConvergenceError(
             f"The half-width has stopped at {width.max():.2g}, above tol. What is left is bias "
@@ -190,7 +190,12 @@ class Refinement:
         """Run ever larger ensembles, each from the last one's root; return the retiming, or 1."""
         average, bursts, setbacks, modes = Average(), float(FIRST_BURSTS), 0, self._new_modes()
         while setbacks <= MOST_SETBACKS:
-            ensemble = run_ensemble(self.stepper, self.point, bursts)
+            try:
+                ensemble = run_ensemble(self.stepper, self.point, bursts)
+            except SimulationError as error:
+                if self.answer or average.previous is None:
+                    raise
+                raise Stalled("Newton's steps lead to where the bursts fail.") from error
             answer = self._metered("solves", noisy_answer, self.equations, ensemble)
             self.point, first = self._moved(answer.step), average.previous is None
             pooled = average.add(answer, ensemble.bursts)

@@ -88,6 +88,7 @@ class LargeSearch:
             functools.partial(self._follow_flow, bursts=count) for count in FLOW_BURSTS
         ]
         remedies[:0] = [] if fixed else [self._start_again]
+        offered = len(remedies)
         while True:
             try:
                 for _ in refinement.rounds():
@@ -98,6 +99,13 @@ class LargeSearch:
                 if not remedies or isinstance(stalled, Singular):
                     raise self._no_root(refinement, str(stalled)) from None
                 remedies.pop(0)(refinement)
+            except SimulationError as error:
+                if len(remedies) == offered:
+                    raise
+                cause = (
+                    "Newton's steps reach no zero, and the bursts fail where the search went on."
+                )
+                raise self._no_root(refinement, cause) from error
 
     def _refuse_unfit_model(self, refinement: Refinement) -> None:
         stepper = refinement.stepper
