@@ -45,18 +45,20 @@ class Activity:
             surface.basis(x + offsets) - surface.basis(x) - offsets @ surface.basis.gradient(x).T
         )
         fitted = surface.coefficients
-        bend = np.abs(np.einsum("sip,pi->si", terms, fitted.values)) / radius
-        bend_error = standard_error(np.einsum("sip,kpi->ksi", terms, fitted.deviations)) / radius
+        # Entry (side, i, j) is the bend of drift j along variable i.
+        bends = np.abs(terms @ fitted.values) / radius
+        bend_errors = standard_error(terms @ fitted.deviations[:, None]) / radius
+        sure = bends - (1.2 * SURE + np.log(dimension) / 2) * bend_errors
+        own, own_errors = (np.diagonal(x, axis1=1, axis2=2) for x in (bends, bend_errors))
         fastest = np.abs(rates).max()
-        least_bend = (bend - 1.2 * SURE * bend_error).max()
         return cls(
-            least=length * max(fastest - noise, least_bend),
-            most=length * max(fastest + noise / SURE, (bend - bend_error).max()),
+            least=length * max(fastest - noise, (own - 1.2 * SURE * own_errors).max()),
+            most=length * max(fastest + noise / SURE, (own - own_errors).max()),
             linear=length * (fastest - noise),
             growth=length * (rates.real.max() - noise),
             slowest=length * np.abs(rates).min(),
-            least_bend=length * least_bend,
-            most_bend=length * (bend + bend_error).max(),
+            least_bend=length * sure.max(),
+            most_bend=length * (bends + bend_errors).max(),
         )
 
     @property

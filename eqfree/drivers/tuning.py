@@ -279,14 +279,19 @@ class Tuner:
         if survey.banked or survey.dimension == 1:
             return
         activity = self.activity(surface)
-        if activity.least_bend > 2 * max(activity.slowest, activity.linear / 10):
+        if survey.misfits or activity.least_bend > max(activity.slowest, activity.linear / 5):
             self.stretch = max(self.stretch / 2, 1.0)
             return
         centre = surface.basis.centre
         stiff = activity.slowest < activity.linear / 3 and activity.most_bend < activity.linear / 2
         far = survey.parting > 0.1 and significance(surface.drift(centre)) > FAR
         straight = activity.least_bend < activity.slowest / 2
-        if (stiff or far) and straight and slope_error(surface, centre) > NOISY_SLOPE:
+        if (
+            (stiff or far)
+            and straight
+            and not survey.level
+            and slope_error(surface, centre) > NOISY_SLOPE
+        ):
             self.stretch = min(2 * self.stretch, MOST_STRETCH)
 
     def travel_to(self, centre: FloatArray, surface: Surface) -> None:
