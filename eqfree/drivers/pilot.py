@@ -1,5 +1,7 @@
 """The first bursts: a scan of the time scales, and tests of what drivers assume of a model."""
 
+import contextlib
+
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
@@ -8,12 +10,14 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError, SimulationError
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.clock import Clock
+from eqfree.drivers.domain import widest_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.memory import memory_exponent
 from eqfree.estimators.path_regression import dense_labels, group_sums
+from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface
 
 # The scan doubles the bursts until the slow dynamics surely change this much during one.
@@ -92,13 +96,18 @@ def scan_time_scales(
     for _ in range(MOST_DOUBLINGS):
         batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
         survey.pool, clock, central = Pool([batch]), survey.clock, batch.central()
-        if (batch.bursts.paths[:, 0] == batch.bursts.paths[0, 0]).all(axis=0).any():
-            radius = np.maximum(spread_radius(survey, central, floor), 4 * survey.radius)
-            survey.move(survey.centre, radius)  # all starts were lifted to one point of a lattice
-            continue
         healed = batch.bursts.window(clock.rows // 4)
         basis = Monomials(survey.centre, survey.radius, monomial_powers(survey.dimension, 2, 1))
-        surface = Surface.fit(LeastSquares(), healed, basis)
+        surface = None
+        if np.ptp(batch.bursts.paths[:, 0], axis=0).all():
+            with contextlib.suppress(Undetermined):
+                surface = Surface.fit(LeastSquares(), healed, basis)
+        if surface is None:  # the starts were lifted to one or two points of a lattice
+            radius = np.maximum(spread_radius(survey, central, floor), 4 * survey.radius)
+            if (survey.radius >= widest_radius(survey.sampler, survey.dimension)).all():
+                survey.set_clock(clock.doubled())
+            survey.move(survey.centre, radius)
+            continue
         activity = Activity.of(surface, survey.centre, survey.radius, clock.length)
         survey.measure_parting(surface)
         memory, hurst = noise_memory(surface, central)

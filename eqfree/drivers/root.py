@@ -1,5 +1,7 @@
 """Finding a zero of the coarse drift."""
 
+import functools
+
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +34,7 @@ from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 
 SECTION_POINTS = 41
+FEWEST_FOR_DIFFUSION = 1000
 
 
 def find_root(
@@ -77,7 +80,8 @@ def find_root(
     survey = new_survey(sampler, start, estimator, 0.0, burst)
     floor = np.zeros(start.size) if tolerance is None else tolerance / 10
     search = Search(Campaign(Tuner(survey, floor, fixed=burst is not None), tolerance), start)
-    with reporting(sampler, "find_root", lambda: _summary(search, converged=False)):
+    partial = functools.partial(_summary, search, converged=False)
+    with reporting(sampler, "find_root", partial):
         scan_time_scales(survey, floor, fixed=burst is not None)
         if depends_on_time(survey):
             raise InputError(
@@ -85,7 +89,16 @@ def find_root(
                 "from a later start, so it has no root. For periodic forcing, use eq.find_orbit."
             )
         survey.try_twins()
-        return _summary(search, search.run(callback, lambda: _summary(search, converged=False)))
+        converged = search.run(callback, partial)
+        try:
+            return _summary(search, converged)
+        except ScaleError:
+            # The root may need too few bursts for its diffusion, so try with more before refusing.
+            if tolerance is None:
+                raise
+        search.campaign.plan(max(3 * survey.count, FEWEST_FOR_DIFFUSION), survey.group_share())
+        survey.fine = None
+        return _summary(search, search.run(callback, partial))
 
 
 def _summary(search: Search, converged: bool) -> Root:
