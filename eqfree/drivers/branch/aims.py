@@ -10,7 +10,7 @@ from eqfree.estimators.surface import Surface
 
 # The half-width of a tangent's direction, in radians, that is good enough to step along.
 TANGENT_GOAL = 0.35
-REGULARITY_GOAL = 0.33
+REGULARITY_GOAL = 0.27
 # The half-width of an event's place, in radii, within which its errors are linear.
 LINEAR_RANGE = 0.2
 

@@ -83,16 +83,25 @@ class PatchCorrector:
         first, last = stations[0], stations[-1]
         guess, beside = _zero_of_test(kind, stations)
         aim = EventAim(kind, goal, np.array([station.point for station in stations]))
-        found = self.find(aim, guess, beside, np.inf, self.charts[::-1])
+        # The walk keeps the fits whose noise let it pass, so they would put a fold too far out.
+        known = [chart for chart in reversed(self.charts) if chart.noiseless]
+        found = self.find(aim, guess, beside, np.inf, known)
         if isinstance(found, Miss):
             return None
         resolution = np.maximum(self.resolution, 1e-4 * self.scale)
-        event = read_event(kind, *found, last.point - first.point, resolution)
+        chord = last.point - first.point
+        event = read_event(kind, *found, chord, resolution)
+        if kind == "fold":
+            # Noise opens a pitchfork into a fold, with a crossing close by that it cannot rule out.
+            crossing = attrs.evolve(aim, kind="branch")
+            if (reading := found[0].read(crossing, found[1].point)) and reading[1] <= 1:
+                other = read_event("branch", found[0], reading[0], chord, 1e-4 * self.scale)
+                event = other if other and other.kind == "branch" else event
         if event is None:
             return None
         noise = np.append(event.x.half_width, event.parameter.half_width) + first.across
         offset, span, noise = np.linalg.norm(
-            np.array([found[1].point - guess, last.point - first.point, noise]) / self.scale, axis=1
+            np.array([found[1].point - guess, chord, noise]) / self.scale, axis=1
         )
         return event if offset <= 1.5 * span + 2 * noise else None
 

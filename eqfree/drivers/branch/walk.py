@@ -14,6 +14,8 @@ LONGEST, SHORTEST = 0.08, 1e-6
 USUAL_TURN, SHARPEST_TURN = 0.25, 0.55
 # Beside a branch point no effort fixes a root, so the walk tries to step past it.
 LEAPS, SHARPEST_LEAP = (1.6, 2.4), 1.1
+# Noise blurs two branches together near their crossing, so the step away from it is long.
+DEPARTURE = 0.4
 MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 # The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
 MOST_EXTRAPOLATION = 6.0
@@ -74,14 +76,16 @@ class Walk:
         self.stations = [first]
 
     def begin_beside(self, point: FloatArray, direction: FloatArray, local: object) -> None:
-        """Take the first station a step from a branch point, along or against ``direction``."""
-        for sign in (1, -1):
-            self._length = LONGEST
+        """Take the first stations a step from a branch point, on each side that is in range."""
+        for sign in (-1, 1):
+            self._zoom = 1.0
+            sideways = abs(direction[-1]) / self.problem.width / self._distance(direction)
+            self._length = LONGEST / max(sideways, LONGEST / DEPARTURE)
             first = self._next(Station.rough(point, sign * direction, local))
             if not isinstance(first, str):
-                self.stations = [first]
-                return
-        raise ConvergenceError("The crossing branch lies outside the bounds or the model's domain.")
+                self.stations.append(first if sign > 0 else first.reversed())
+        if not self.stations:
+            raise ConvergenceError("The crossing branch lies outside the bounds or the domain.")
 
     def run(self) -> None:
         """Walk one way and then the other. A failure of the first is raised after the second."""
