@@ -96,7 +96,7 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
             f"Bursts of {stepper.clock.length:.3g} time units keep no trace of their start, so no "
             "rate can be measured. Give a shorter burst=, or check that the lift uses x."
         )
-    accuracy = max(stepper.error / 3, 1e-4)
+    accuracy = max(stepper.error / 3, 1e-5)
     basis = _slow_subspace(respond, size, count, max(accuracy, 1e-3))
     responses = np.array([respond(vector) for vector in basis])
     for expansion in range(MOST_EXPANSIONS + 1):
