@@ -157,8 +157,8 @@ def _zero(corrector: KrylovCorrector, before: Station, after: Station, test: Tes
     bend = velocity(after) - velocity(before)
     place = station.point + offset * velocity(station) + offset**2 / 2 * bend
     along = np.abs(velocity(station)) * doubt + np.abs(bend) * doubt * (doubt + abs(offset))
-    error = np.hypot(station.across / NORMAL_QUANTILE, along)
-    return Zero(station, Estimate.symmetric(place, error), doubt)
+    stderr = np.hypot(station.across / NORMAL_QUANTILE, along)
+    return Zero(station, Estimate.symmetric(place, stderr), doubt)
 
 
 def _event(
