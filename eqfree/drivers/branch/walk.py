@@ -19,7 +19,7 @@ DEPARTURE = 0.4
 MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 # The span of x seen so far is extrapolated to all of the bounds, by at most this factor.
 MOST_EXTRAPOLATION = 6.0
-STEEP, MOST_ZOOM = 5.0, 60.0
+STEEP, MOST_ZOOM, LEVEL = 5.0, 60.0, 4.0
 MOST_STATIONS = 500
 # A branch whose parameter moves this little, over this many stations, is not getting anywhere.
 STALL, STALLED_STATIONS = 1e-4, 50
@@ -163,7 +163,10 @@ class Walk:
         """
         tangent = origin.tangent / self.scale() / self._distance(origin.tangent)
         rise = np.linalg.norm(tangent[:-1])
-        if rise < max(origin.wobble / 2, 1e-3):
+        # On a branch that has been level all along, a rise is noise that leads off at a crossing.
+        noise = np.median([station.across for station in (origin, *self.stations)], axis=0)
+        level = (self.spans() < LEVEL * noise)[:-1].all()
+        if rise < max(origin.wobble * (4 if level else 0.5), 1e-3):
             return False
         factor = min(STEEP * abs(tangent[-1]) / rise, MOST_ZOOM / self._zoom)
         if factor < 2:
