@@ -1,5 +1,6 @@
 """What a coarse variable is called, and where it lives."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -55,14 +56,19 @@ def as_variables(
 ) -> tuple[Variable, ...]:
     """Return one Variable per axis; unnamed ones are x, or x0, x1, ..."""
     if variables is None:
-        names = ["x"] if dimension == 1 else [f"x{axis}" for axis in range(dimension)]
-        return tuple(map(Variable, names))
+        return _unnamed(dimension)
     listed = [variables] if isinstance(variables, Variable | str) else list(variables)
     if len(listed) != dimension:
         raise InputError(
             f"variables lists {len(listed)} coarse variable(s), but the state has {dimension}."
         )
     return tuple(item if isinstance(item, Variable) else Variable(str(item)) for item in listed)
+
+
+@functools.lru_cache(maxsize=16)
+def _unnamed(dimension: int) -> tuple[Variable, ...]:
+    names = ["x"] if dimension == 1 else [f"x{axis}" for axis in range(dimension)]
+    return tuple(map(Variable, names))
 
 
 def box(variables: Sequence[Variable]) -> tuple[FloatArray, FloatArray]:
