@@ -13,6 +13,7 @@ from eqfree.core.errors import ScaleError as ScaleError
 from eqfree.core.errors import SimulationError as SimulationError
 from eqfree.core.estimate import Estimate as Estimate
 from eqfree.core.results.branch import Branch as Branch
+from eqfree.core.results.branch import Event as Event
 from eqfree.core.results.linear_drift import LinearDrift as LinearDrift
 from eqfree.core.results.local_fit import LocalFit as LocalFit
 from eqfree.core.results.orbit import Orbit as Orbit

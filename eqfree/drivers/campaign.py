@@ -52,8 +52,8 @@ def checked_start(
     sampler, start = as_sampler(source), as_point(x, name)
     if not sampler.can_lift(start[None])[0]:
         raise InputError(
-            f"{name} = {np.array2string(start, threshold=8)} lies outside the model's domain: its variables' bounds, or "
-            "what feasible() accepts."
+            f"{name} = {np.array2string(start, threshold=8)} lies outside the model's domain: "
+            "its variables' bounds, or what feasible() accepts."
         )
     if check := getattr(sampler.model, "check_coarse", None):
         check(start)

@@ -26,18 +26,22 @@ _PROGRAMS: dict[str, "Program"] = {}
 _LOCK = threading.Lock()
 
 
-def compile_loop(model: MicroModel, loop: Callable[..., Any], *sizes: int) -> Callable[..., Any]:
-    """Compile a loop over a model's methods, and bind it to the model's present values.
+def loop_compiler(model: MicroModel) -> Callable[..., Callable[..., Any]]:
+    """Return ``compile(loop, *sizes)``, which binds a compiled loop to the model's present values.
 
     ``loop(*sizes)`` returns a plain function whose first argument, ``self``, is the model.
     Changing a parameter never recompiles. Changing any code or global that the class reads does.
     """
     values, functions = model_values(model), callable_fields(model)
     digest = fingerprint(type(model), tuple(values), functions, _own_source())
-    with _LOCK:
-        if digest not in _PROGRAMS:
-            _PROGRAMS[digest] = Program(type(model), tuple(values), functions, digest)
-        return functools.partial(_PROGRAMS[digest].entry(loop, sizes), tuple(values.values()))
+
+    def compile_loop(loop: Callable[..., Any], *sizes: int) -> Callable[..., Any]:
+        with _LOCK:
+            if digest not in _PROGRAMS:
+                _PROGRAMS[digest] = Program(type(model), tuple(values), functions, digest)
+            return functools.partial(_PROGRAMS[digest].entry(loop, sizes), tuple(values.values()))
+
+    return compile_loop
 
 
 @functools.cache

@@ -22,7 +22,7 @@ from eqfree.kernels.reaction_clocks import (
 )
 from eqfree.kernels.streams import LANES
 from eqfree.micro.compiler.lifting import lift_blocks, lift_loop
-from eqfree.micro.compiler.program import compile_loop
+from eqfree.micro.compiler.program import loop_compiler
 from eqfree.micro.compiler.tuples import load_lane, store_lane
 from eqfree.micro.request import Request
 
@@ -156,8 +156,9 @@ class Reactor:
         sizes = self.species, self.reactions, dimension, int(thinned)
         self.no_time = TimeWithheld() if model.jit else UnreadableTime()
         if model.jit:
-            self.lift_all = compile_loop(model, lift_loop, self.species)
-            self.react = compile_loop(model, reaction_loop, *sizes)
+            compile_loop = loop_compiler(model)
+            self.lift_all = compile_loop(lift_loop, self.species)
+            self.react = compile_loop(reaction_loop, *sizes)
         else:
             self.lift_all = _interpreted(lift_loop(self.species), model)
             self.react = _interpreted(reaction_loop(*sizes), model)

@@ -23,7 +23,7 @@ from eqfree.micro.compiler.lifting import (
     reusable_generator,
     seeds_of,
 )
-from eqfree.micro.compiler.program import compile_loop
+from eqfree.micro.compiler.program import loop_compiler
 from eqfree.micro.compiler.tuples import load_lane, store_lane
 from eqfree.micro.request import Request, Runner
 
@@ -95,8 +95,9 @@ def step_loop(size: int, noise_size: int, dimension: int) -> Callable[..., None]
 
 def compiled_runner(model: Any, sizes: Sizes, counts: IntArray) -> Runner:
     """Return the function that runs requests through the model's kernels."""
-    lift_all = compile_loop(model, lift_loop, sizes.state)
-    advance = compile_loop(model, step_loop, *attrs.astuple(sizes))
+    compile_loop = loop_compiler(model)
+    lift_all = compile_loop(lift_loop, sizes.state)
+    advance = compile_loop(step_loop, *attrs.astuple(sizes))
     dt = model.time_step()
 
     def run(request: Request) -> FloatArray:
