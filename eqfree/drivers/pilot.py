@@ -115,6 +115,11 @@ def scan_time_scales(
         felt = max(_own_effect(healed, basis), activity.most if activity.least > 0 else 0.0)
         slow = felt > (SLOW_SCALE if forgotten else LONGEST)
         radius = spread_radius(survey, central, floor)
+        if not fixed and survey.starts_are_forgotten():  # the slow scale has been passed already
+            refuse_frozen_noise(survey, central.paths)
+            survey.set_clock(clock.halved() or clock)
+            survey.move(survey.centre, radius)
+            return
         if fixed or slow or ((shortest or activity.flat) and forgotten):
             refuse_frozen_noise(survey, central.paths)
             survey.healing = min(max(memory, 2), clock.rows // 2)
