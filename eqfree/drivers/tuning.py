@@ -164,7 +164,10 @@ class Tuner:
         change = np.maximum(whole.bias_against(late.jacobian(x), strictness) - misfit, 0.0)
         sizes = [np.abs(np.linalg.eigvals(matrix)).max() for matrix in (change, whole.value)]
         change, activity = np.multiply(sizes, survey.clock.length)
-        return bool(change > STEADY_SLOPE * np.clip(activity, 0.3, 1.0) * max(activity, TOO_SHORT))
+        # Without noise, its only bias is that of healing, which is measured exactly.
+        noisy = np.ptp(survey.pool.largest.central().paths[:, -1], axis=0).any()
+        allowed = STEADY_SLOPE * (1 if noisy else 3) * np.clip(activity, 0.3, 1.0)
+        return bool(change > allowed * max(activity, TOO_SHORT))
 
     def note_wandering(self, activity: Activity) -> None:
         """A slope that still changes half way shows a fast time of a third of the burst or more."""
