@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eqfree as eq
+from eqfree.drivers.twins import sample_twins
 
 WELL = eq.load_model("double-well")
 LOW, MIDDLE, HIGH = np.sort(np.roots([-1, 0, 1, 0.2]).real)
@@ -351,3 +352,51 @@ def test_global_random_state_is_untouched():
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     search(WELL, 0.9, 0.05, seed=None)
     assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
+
+
+@attrs.frozen(kw_only=True)
+class Saturating(eq.SDEModel):
+    """A drift of height * tanh(steepness x) - leak x, which no low polynomial fits."""
+
+    height: float
+    steepness: float
+    leak: float
+    dt: float = 0.002
+
+    def drift(self, z, t):
+        return (self.height * math.tanh(self.steepness * z[0]) - self.leak * z[0],)
+
+    def noise(self, z, t):
+        return (0.3,)
+
+
+@pytest.mark.parametrize(
+    ("height", "steepness", "leak", "x0"),
+    [(-1, 5, 0, -5.0), (-1.5, 0.7, 0, -20.0), (1.5, 5, 1, 0.45)],
+    ids=["across a plateau", "from far away", "against Newton's direction"],
+)
+def test_a_saturating_drift_leads_to_the_nearest_root(height, steepness, leak, x0):
+    model = Saturating(height=height, steepness=steepness, leak=leak)
+    assert_near(search(model, x0, 0.02).x, 0)
+
+
+def test_a_first_burst_that_outlasts_the_slow_scale_is_shortened():
+    assert_near(
+        search(attrs.evolve(Plane(matrix=(-1, 0, 0, -1)), dt=0.4), [1.2, -2], 0.03).x, [1, -2]
+    )
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_twins_run_on_negated_noise(jit):
+    sampler = eq.Sampler(Cubic(powers=(0, 0, 0, 0), jit=jit), rng=0)
+    starts, times = np.zeros((70, 1)), np.linspace(0, 0.2, 3)
+    bursts, twins = sample_twins(sampler, starts, times, sampler.fresh_stream(), np.arange(70))
+    assert bursts.paths[:, -1].std() > 0.1
+    assert np.array_equal(twins.paths, -bursts.paths)
+    assert np.array_equal(twins.groups, bursts.groups)
+
+
+def test_twins_beat_the_black_box_limit_under_multiplicative_noise():
+    root = search(eq.load_model("noise-induced-drift"), 0.7, 0.05)
+    assert_near(root.x, 0.487)
+    assert root.cost.micro_time < 0.45 * (1.96 / (0.5 * 0.05)) ** 2
