@@ -92,7 +92,7 @@ class Tuner:
             return False
         survey.measure_parting(surface)
         lost = survey.misfits or survey.starts_are_forgotten()
-        if not lost and self.activity(surface).least < 2 * LONGEST:
+        if not lost and self.activity(surface).least < LONGEST:
             return False
         self.least_healing = self.fast_time = 0.0
         return self.shorten()
