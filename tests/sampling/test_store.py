@@ -208,7 +208,10 @@ def test_the_command_line_resumes_on_other_workers(tmp_path, capsys):
 
 
 SCRIPT = """
-import sys, time, attrs, eqfree as eq
+import signal, sys, time, attrs, eqfree as eq
+
+# A shell's background job inherits an ignored Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @attrs.frozen(kw_only=True)
 class Slow(eq.MicroModel):
