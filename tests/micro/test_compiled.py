@@ -214,7 +214,8 @@ def test_an_edited_global_never_meets_a_stale_kernel(monkeypatch):
     assert end(Helped()) == pytest.approx(2.0)
 
 
-def test_the_disk_cache_is_used_and_sees_an_edit_in_another_file(tmp_path):
+def test_the_disk_cache_is_used_and_sees_an_edit_in_another_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     script = (
         "import attrs, eqfree as eq, forces\n"
         "from eqfree.micro.compiler.program import _PROGRAMS\n"
@@ -229,9 +230,7 @@ def test_the_disk_cache_is_used_and_sees_an_edit_in_another_file(tmp_path):
     )
 
     def run(factor):
-        (tmp_path / "forces.py").write_text(
-            f"def push(x): return {factor} * x + 0 * {hash(tmp_path) % 10**9}"
-        )
+        (tmp_path / "forces.py").write_text(f"def push(x): return {factor} * x")
         command = [sys.executable, "-B", "-c", script]
         return subprocess.run(
             command, cwd=tmp_path, capture_output=True, text=True, check=True
