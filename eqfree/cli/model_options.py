@@ -1,4 +1,4 @@
-"""The options that name a model and an estimator."""
+"""The options that name a model, and say how its bursts are run and fitted."""
 
 import argparse
 import contextlib
@@ -49,6 +49,10 @@ def _parse_value(text: str) -> Any:
             items = text[1:-1] if text[0] in "[(" else text
             return tuple(tomllib.loads(f"items = [{items}]")["items"])
     return text
+
+
+def add_burst_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
 
 
 def add_estimator_option(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import eqfree as eq
-from eqfree.cli.model_options import add_estimator_option, build_estimator
+from eqfree.cli.model_options import add_burst_option, add_estimator_option, build_estimator
 from eqfree.cli.output import add_output_options, report
 from eqfree.cli.sampling_options import add_sampling_options, build_sampler
 from eqfree.cli.vectors import add_vector
@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
         add_sampling_options(parser)
         add_vector(parser, "--bounds", "low and high for each variable: -2,2 0,5", required=True)
         add_vector(parser, "--tol", f"the 95%% half-width of {subject}; one, or one per variable")
-        parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
+        add_burst_option(parser)
         add_estimator_option(parser)
         add_output_options(parser)
         parser.set_defaults(run=run, driver=driver)

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import eqfree as eq
-from eqfree.cli.model_options import add_estimator_option, build_estimator
+from eqfree.cli.model_options import add_burst_option, add_estimator_option, build_estimator
 from eqfree.cli.output import add_output_options, report
 from eqfree.cli.sampling_options import add_sampling_options, build_sampler
 from eqfree.cli.vectors import add_start_and_tolerance
@@ -14,7 +14,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("root", help="find the coarse root nearest a start")
     add_sampling_options(parser)
     add_start_and_tolerance(parser)
-    parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
+    add_burst_option(parser)
     add_estimator_option(parser)
     add_output_options(parser)
     parser.set_defaults(run=run)
