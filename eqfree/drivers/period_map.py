@@ -7,7 +7,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.drivers.activity import Activity
-from eqfree.drivers.survey import Fits, Survey
+from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import Tuner
 from eqfree.estimators.surface import Surface
 
@@ -56,9 +56,6 @@ class PeriodTuner(Tuner):
         self, surface: Surface, gain: FloatArray, allowance: FloatArray, for_now: FloatArray
     ) -> Surface:
         return surface
-
-    def slope_wanders(self, fits: Fits, x: FloatArray) -> bool:
-        return False
 
     def heal_longer(self) -> bool:
         return False
