@@ -11,11 +11,12 @@ from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.summary import summarise
 from eqfree.drivers.branch.walk import Walk
-from eqfree.drivers.campaign import LOGGER, reporting, wants_stop
+from eqfree.drivers.campaign import LOGGER, reporting
 from eqfree.drivers.krylov.calibration import scan
 from eqfree.drivers.krylov.corrector import KrylovCorrector, Local
 from eqfree.drivers.krylov.events import locate_events
 from eqfree.drivers.krylov.root import LargeSearch, check_large
+from eqfree.drivers.stopping import Stopped, stop_if_asked
 
 # With a budget and no tol, the first tolerance is this much of the state's size, or of the noise's
 # spread.
@@ -25,16 +26,12 @@ LEAST_TOLERANCES, LEAST_SHARE = 10.0, 0.5
 LOST = (ConvergenceError, ScaleError, SimulationError)
 
 
-class _Stopped(Exception):
-    """The callback has asked to stop."""
-
-
 def trace_large_branch(problem: Problem) -> Branch:
     """Walk along a branch with a Newton-GMRES corrector, and locate its events."""
     check_large(problem.start.size - 1, problem.estimator)
     tracer = _Tracer(problem)
     with reporting(problem.sampler, "trace_branch", tracer.result):
-        with contextlib.suppress(_Stopped):
+        with contextlib.suppress(Stopped):
             return tracer.spend_budget() if problem.tol is None else tracer.trace(problem.tol)
         return tracer.result()
 
@@ -54,8 +51,7 @@ class _Tracer:
         LOGGER.info(
             "%d points; %s", len(self.walk.stations) if self.walk else 0, self.problem.sampler.cost
         )
-        if wants_stop(self.problem.callback, self.result):
-            raise _Stopped
+        stop_if_asked(self.problem.callback, self.result)
 
     def trace(self, tolerance: FloatArray) -> Branch:
         problem, self.events = self.problem, []

@@ -14,6 +14,7 @@ from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Root, Round
 from eqfree.core.spectrum import is_stable
 from eqfree.core.variables import box
+from eqfree.drivers.autonomy import refuse_time_dependence
 from eqfree.drivers.campaign import LOGGER, Callback, reporting, wants_stop
 from eqfree.drivers.clock import ROWS as SURVEY_ROWS
 from eqfree.drivers.krylov.calibration import WIDEST_SHARE, scan, stretched
@@ -21,7 +22,7 @@ from eqfree.drivers.krylov.modes import LEADING
 from eqfree.drivers.krylov.newton import Stalled
 from eqfree.drivers.krylov.refinement import Refinement, Singular
 from eqfree.drivers.krylov.timestepper import ROWS
-from eqfree.drivers.pilot import depends_on_time, refuse_frozen_noise
+from eqfree.drivers.pilot import refuse_frozen_noise
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
@@ -113,11 +114,7 @@ class LargeSearch:
         radius = stepper.scale * (1.0 if stepper.noisy else WIDEST_SHARE)
         survey = Survey(self.sampler, LeastSquares(), clock, self.start, radius)
         refuse_frozen_noise(survey, self.sampler.sample(self.start, clock.times(), 4).paths)
-        if depends_on_time(survey):
-            raise InputError(
-                f"{type(self.sampler.model).__name__} depends on time: the same noise gives a new "
-                "path from a later start, so it has no root."
-            )
+        refuse_time_dependence(survey, "root")
 
     def _start_again(self, refinement: Refinement) -> None:
         """Go back to the start with longer bursts, since a lift that has not healed hides roots."""
