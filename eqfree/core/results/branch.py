@@ -36,6 +36,8 @@ class Event:
         At a Hopf point, the angular frequency of the oscillation that is born.
     crossing : (d + 1,) array
         At a branch point, a short step along the other branch: x, then the parameter.
+    scales
+        The burst length, healing time and radius with which it was located.
     """
 
     kind: str
@@ -47,9 +49,12 @@ class Event:
     scales: Scales | None = None
 
     def __str__(self) -> str:
+        return f"{self.kind} at {self._figures()}"
+
+    def _figures(self) -> str:
         place = f", x = {self.x}" if self.x.shape[0] <= SHOWN_VARIABLES else ""
         frequency = f", frequency {self.frequency}" if self.frequency else ""
-        return f"{self.kind} at {self.parameter}{place}{frequency}"
+        return f"{self.parameter}{place}{frequency}"
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -59,6 +64,7 @@ class Branch:
     Attributes
     ----------
     parameter_name
+        The field of the model that was varied.
     parameter : (k,) array
     x : (k, d) Estimate
         The root at that value of the parameter. Its interval widens where the curve is steep.
@@ -69,9 +75,13 @@ class Branch:
         The real and imaginary parts of the leading eigenvalues, largest real part first.
     stable, decided : (k,) arrays of bool
         Whether the leading rate is negative, and whether its interval excludes zero.
+    events
+        The bifurcations, in their order along the curve.
     ends
         Why each end is one: "bound", "domain" (the edge of what the model can lift), "loop", or
         "open" in a partial result.
+    converged
+        False if the run was stopped or the branch was lost.
     """
 
     parameter_name: str
@@ -119,6 +129,6 @@ class Branch:
             rows.append(("points", f"{stable} stable, {unstable} unstable{undecided}"))
             rows.append(("ends", "none: a closed loop" if self.closed else span))
         for event in self.events:
-            rows.append((event.kind, f"{name} = {str(event).partition(' at ')[2]}"))
+            rows.append((event.kind, f"{name} = {event._figures()}"))
         rows.append(("cost", self.cost))
         return table(f"{title} in {name} (95% intervals)", rows)

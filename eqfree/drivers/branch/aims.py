@@ -1,4 +1,6 @@
-"""What a patch is asked for: a point of the branch, or an event."""
+"""What a chart is asked for: a point of the branch, or an event."""
+
+from typing import Protocol
 
 import attrs
 import numpy as np
@@ -13,6 +15,23 @@ TANGENT_GOAL = 0.35
 REGULARITY_GOAL = 0.27
 # The half-width of an event's place, in radii, within which its errors are linear.
 LINEAR_RANGE = 0.2
+
+
+class Aim(Protocol):
+    """A condition to solve, and how narrowly."""
+
+    @property
+    def exists(self) -> bool:
+        """Whether the answer is known to be near, so that only noise can hide it."""
+
+    @property
+    def needs_slopes(self) -> bool:
+        """Whether the answer rests on the Jacobian, for which a wide design pays."""
+
+    def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None: ...
+
+    def rows(self, solution: Solution) -> FloatArray:
+        """Return the linear functions of the solution whose half-widths must be under 1."""
 
 
 def across_rows(solution: Solution, metric: FloatArray, first: int = 0) -> FloatArray:

@@ -7,14 +7,15 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.results.branch import Event
-from eqfree.drivers.branch.aims import EventAim, PointAim
+from eqfree.drivers.branch.aims import Aim, EventAim, PointAim
+from eqfree.drivers.branch.chart import Chart
+from eqfree.drivers.branch.charting import Charting
 from eqfree.drivers.branch.conditions import Solution
-from eqfree.drivers.branch.patch import Aim, Chart, Patch
 from eqfree.drivers.branch.readings import read_event, read_station
 from eqfree.drivers.branch.station import Miss, Station, Step
 
 # To find the way, a point is needed to this share of a step, but no closer than this share of the
-# diagram, or of a patch: the tangent comes from slopes, so noise in the place hardly turns it.
+# diagram, or of a chart: the tangent comes from slopes, so noise in the place hardly turns it.
 STEP_SHARE, FINEST_SHARE, RADIUS_SHARE = 0.4, 0.012, 0.2
 # A step may cost this many times the last, or this many bursts, before it is called vague.
 DEARER, CHEAP_BURSTS = 12, 6000
@@ -22,8 +23,8 @@ STEPS_PER_RADIUS = 5
 
 
 @attrs.define(eq=False)
-class PatchCorrector:
-    """Reads an answer from a chart that has it, and otherwise samples a new patch.
+class ChartCorrector:
+    """Reads an answer from a chart that has it, and otherwise samples a new one.
 
     Attributes
     ----------
@@ -46,11 +47,11 @@ class PatchCorrector:
         for chart in known:
             if (reading := chart.read(aim, guess)) and reading[1] <= 1:
                 return chart, reading[0]
-        patch = Patch.beside(beside, aim, guess, self.scale)
-        solution = patch.refine(guess, most, self.report)
+        charting = Charting.beside(beside, aim, guess, self.scale)
+        solution = charting.refine(guess, most, self.report)
         if isinstance(solution, Miss):
             return solution
-        self.charts.append(patch.chart())
+        self.charts.append(charting.chart())
         return self.charts[-1], solution
 
     def station(
@@ -69,8 +70,9 @@ class PatchCorrector:
         goal[:-1] *= 1 + last
         aim = PointAim(step.normal, step.guess, goal, None if last else step.scale)
         most = step.patience * max(DEARER * chart.bursts, CHEAP_BURSTS)
-        # Short steps mean fine structure, which a wide patch would smooth over.
-        beside = attrs.evolve(chart, reach=min(chart.reach, STEPS_PER_RADIUS * step.length))
+        # Short steps mean fine structure, which a wide chart would smooth over.
+        reach = min(chart.tuner.reach, STEPS_PER_RADIUS * step.length)
+        beside = attrs.evolve(chart, tuner=attrs.evolve(chart.tuner, reach=reach))
         return self.station(aim, step.guess, beside, most, [chart, *self.charts[-1:]])
 
     def crosses(self, before: Station, after: Station) -> bool:

@@ -1,6 +1,7 @@
 """The checked arguments of ``trace_branch``."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, Self
 
 import attrs
@@ -11,9 +12,10 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.cost import Cost
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_floats, as_positive, unknown_name
-from eqfree.core.results.branch import Event
+from eqfree.core.results.branch import Branch, Event
 from eqfree.core.variables import Variable
-from eqfree.drivers.campaign import Callback, checked_start, checked_tolerance
+from eqfree.drivers.campaign import LOGGER, Callback, checked_start, checked_tolerance
+from eqfree.drivers.stopping import stop_if_asked
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import parameter_fields
@@ -99,6 +101,11 @@ class Problem:
             if variable.period:
                 gap[axis] -= variable.period * np.round(gap[axis] / variable.period)
         return gap
+
+    def report(self, points: int, partial: Callable[[], Branch]) -> None:
+        """Log the progress, and raise ``Stopped`` if the callback asks."""
+        LOGGER.info("%d points; %s", points, self.sampler.cost)
+        stop_if_asked(self.callback, partial)
 
     def describe(self, point: FloatArray) -> str:
         x = np.array2string(point[:-1], precision=4, threshold=6)

@@ -11,8 +11,8 @@ from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
 from eqfree.drivers.branch.aims import PointAim, across_rows, jacobian_rows
 from eqfree.drivers.branch.brackets import SIGNIFICANT, spectral_tests, sure_sign
+from eqfree.drivers.branch.chart import Chart
 from eqfree.drivers.branch.conditions import Solution
-from eqfree.drivers.branch.patch import Chart
 from eqfree.drivers.branch.station import Station
 from eqfree.drivers.campaign import STOPPING_WIDENING
 from eqfree.estimators.surface import separation_bias

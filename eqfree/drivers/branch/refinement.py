@@ -11,7 +11,7 @@ from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.aims import PointAim
 from eqfree.drivers.branch.brackets import Bracket, find_brackets
-from eqfree.drivers.branch.corrector import CHEAP_BURSTS, PatchCorrector
+from eqfree.drivers.branch.corrector import CHEAP_BURSTS, ChartCorrector
 from eqfree.drivers.branch.station import Miss, Station
 from eqfree.drivers.branch.summary import summarise
 from eqfree.drivers.branch.walk import Walk
@@ -35,7 +35,7 @@ class Refinement:
     """
 
     walk: Walk
-    corrector: PatchCorrector
+    corrector: ChartCorrector
     events: dict[Bracket, Event] = attrs.Factory(dict)
     left_out: set[int] = attrs.Factory(set)
 
@@ -52,7 +52,7 @@ class Refinement:
     def narrow(self, goal: FloatArray) -> None:
         """Bring each station within ``goal`` (d + 1,) across the branch.
 
-        The dearest go first, since their patches then serve their neighbours too.
+        The dearest go first, since their charts then serve their neighbours too.
         """
         stations = self.walk.stations
         aims = [attrs.evolve(station.local.aim, goal=goal, scale=None) for station in stations]
@@ -126,7 +126,7 @@ class Refinement:
         moved, noise = np.linalg.norm([(new.point - old.point) / scale, old.across / scale], axis=1)
         if moved > 4 * noise + 0.02:
             return False
-        # A significant sign stays, although the new patch may know its slopes less well.
+        # A significant sign stays, although the new chart may know its slopes less well.
         signs = {
             name: getattr(new, name) or getattr(old, name)
             for name in ("heading", "determinant", "pairs")

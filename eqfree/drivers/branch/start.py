@@ -8,13 +8,8 @@ from eqfree.core.results.root import Root
 from eqfree.core.results.scales import Scales
 from eqfree.core.variables import Variable
 from eqfree.drivers.branch.augmented import AugmentedSampler
-from eqfree.drivers.branch.patch import (
-    NARROWEST_REACH,
-    WIDEST_REACH,
-    Chart,
-    PatchSurvey,
-    PatchTuner,
-)
+from eqfree.drivers.branch.chart import Chart
+from eqfree.drivers.branch.design import NARROWEST_REACH, WIDEST_REACH, ChartSurvey, ChartTuner
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import pulled_inside
@@ -66,15 +61,19 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     )
     healing = int(np.clip(np.ceil(scales.healing / clock.step - 1e-6), 1, clock.rows // 2))
     radius = np.append(scales.radius, reach * problem.width)
-    survey = PatchSurvey(sampler, problem.estimator, clock, point, radius, healing)
+    survey = ChartSurvey(sampler, problem.estimator, clock, point, radius, healing)
     # A parameter often multiplies a product of variables, which the first basis may leave out.
     survey.level = int(2 < point.size <= MOST_FULL_CUBIC)
     # Near a bifurcation the slowest rate vanishes, which is no reason for ever longer bursts.
-    tuner = PatchTuner(
-        survey, 0 * radius, fixed=problem.burst is not None, longest=1.5 * clock.length
+    tuner = ChartTuner(
+        survey=survey,
+        floor=0 * radius,
+        fixed=problem.burst is not None,
+        longest=1.5 * clock.length,
+        reach=reach,
     )
     tuner.least_healing = (healing - 1) * clock.step
-    return Chart(None, np.zeros(span.size), tuner, reach, 0), span
+    return Chart(None, np.zeros(span.size), tuner, 0), span
 
 
 def _clock(problem: Problem, x: FloatArray, length: float) -> Clock:

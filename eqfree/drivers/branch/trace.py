@@ -2,19 +2,19 @@
 
 import contextlib
 
-import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError, SimulationError
+from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.branch import Branch, Event
-from eqfree.drivers.branch.corrector import PatchCorrector
+from eqfree.drivers.branch.corrector import ChartCorrector
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.readings import Local
 from eqfree.drivers.branch.refinement import Refinement
 from eqfree.drivers.branch.start import first_chart, first_root
 from eqfree.drivers.branch.walk import Walk
-from eqfree.drivers.campaign import LOGGER, MOST_DIMENSIONS, Callback, reporting, wants_stop
+from eqfree.drivers.campaign import MOST_DIMENSIONS, Callback, reporting
+from eqfree.drivers.stopping import Stopped
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
 from eqfree.micro.model import MicroModel
@@ -74,66 +74,52 @@ def trace_branch(
         from eqfree.drivers.krylov.branch import trace_large_branch
 
         return trace_large_branch(problem)
-    tracer = _Tracer.of(problem)
-    with reporting(problem.sampler, "trace_branch", lambda: tracer.result(converged=False)):
-        with contextlib.suppress(_Stopped):
+    tracer = _Tracer(problem)
+    with reporting(problem.sampler, "trace_branch", tracer.result):
+        with contextlib.suppress(Stopped):
             tracer.trace()
             return tracer.result(converged=True)
-        return tracer.result(converged=False)
+        return tracer.result()
 
 
-class _Stopped(Exception):
-    """The callback has asked to stop."""
-
-
-@attrs.define(eq=False)
-class _Tracer(Refinement):
+class _Tracer:
     """The two passes: a rough walk that finds the diagram's size, and then its refinement."""
 
-    @classmethod
-    def of(cls, problem: Problem) -> "_Tracer":
-        def report() -> None:
-            LOGGER.info("%d points; %s", len(tracer.walk.stations), problem.sampler.cost)
-            if wants_stop(problem.callback, lambda: tracer.result(converged=False)):
-                raise _Stopped
-
+    def __init__(self, problem: Problem) -> None:
         ones = np.ones(problem.start.size)
         resolution = (
             0 * ones if problem.tol is None else np.append(problem.tol, problem.parameter_tol)
         )
-        corrector = PatchCorrector(report, resolution, ones)
-        tracer = cls(Walk(problem, corrector, ones[:-1]), corrector)
-        return tracer
+        self.problem = problem
+        self.corrector = ChartCorrector(self._report, resolution, ones)
+        self.walk = Walk(problem, self.corrector, ones[:-1])
+        self.refinement = Refinement(self.walk, self.corrector)
+
+    def result(self, converged: bool = False) -> Branch:
+        return self.refinement.result(converged)
 
     def trace(self) -> None:
-        walk, problem = self.walk, self.walk.problem
+        problem, walk, refinement = self.problem, self.walk, self.refinement
         point, scales = first_root(problem)
         chart, walk.least_span = first_chart(problem, point, scales)
-        if problem.switch and problem.switch.crossing is not None:
-            walk.begin_beside(point, problem.switch.crossing, Local(chart))
-        else:
-            walk.begin_at(point, Local(chart))
-        try:
-            walk.run()
-        except (ConvergenceError, ScaleError, SimulationError):
-            # The part that was traced is worth its events too, but the first failure is the cause.
-            with contextlib.suppress(BudgetExceeded, ConvergenceError, ScaleError, SimulationError):
-                self.locate_events(problem.parameter_tol)
-            raise
+        walk.follow(point, Local(chart), lambda: refinement.locate_events(problem.parameter_tol))
         self.corrector.scale = walk.scale()
         if problem.tol is None:
             self._spend_budget()
             return
         heights = walk.spans()[:-1] / problem.tol
         sideways = ASPECT * problem.width / max(heights.max(), 1e-9)
-        self.narrow(np.append(problem.tol, min(sideways, problem.parameter_tol)))
-        self.decide_signs()
-        self.locate_events(problem.parameter_tol)
+        refinement.narrow(np.append(problem.tol, min(sideways, problem.parameter_tol)))
+        refinement.decide_signs()
+        refinement.locate_events(problem.parameter_tol)
+
+    def _report(self) -> None:
+        self.problem.report(len(self.walk.stations), self.result)
 
     def _spend_budget(self) -> None:
-        scale = self.walk.scale()
-        self.locate_events(SHARES[0] * scale[-1])
+        scale, refinement = self.walk.scale(), self.refinement
+        refinement.locate_events(SHARES[0] * scale[-1])
         with contextlib.suppress(BudgetExceeded, ConvergenceError):
             for share in SHARES[1:]:
-                self.locate_events(share * scale[-1])
-                self.narrow(share * scale)
+                refinement.locate_events(share * scale[-1])
+                refinement.narrow(share * scale)

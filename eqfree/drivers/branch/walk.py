@@ -1,14 +1,18 @@
 """Pseudo-arclength continuation, over any corrector."""
 
+import contextlib
+from collections.abc import Callable
+
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
+from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError, SimulationError
 from eqfree.drivers.branch.brackets import find_brackets
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.station import Corrector, Miss, Station, Step
 
+LOST = (ConvergenceError, ScaleError, SimulationError)
 # Lengths are in units of the whole diagram, and turns in radians.
 LONGEST, SHORTEST = 0.08, 1e-6
 USUAL_TURN, SHARPEST_TURN = 0.25, 0.55
@@ -63,6 +67,21 @@ class Walk:
         weight = np.sqrt(self.least_span.size) / self._zoom
         return np.append(weight * np.maximum(spans[:-1] * factor, self.least_span), width)
 
+    def follow(self, point: FloatArray, local: object, salvage: Callable[[], object]) -> None:
+        """Walk from the problem's start. If the branch is lost, call ``salvage`` and then raise."""
+        switch = self.problem.switch
+        if switch and switch.crossing is not None:
+            self.begin_beside(point, switch.crossing, local)
+        else:
+            self.begin_at(point, local)
+        try:
+            self.run()
+        except LOST:
+            # The part that was traced is worth its events too, but the first failure is the cause.
+            with contextlib.suppress(BudgetExceeded, *LOST):
+                salvage()
+            raise
+
     def begin_at(self, point: FloatArray, local: object) -> None:
         """Take as the first station the root near ``point`` that has the same parameter."""
         upwards = np.eye(point.size)[-1]
@@ -95,7 +114,7 @@ class Walk:
             try:
                 end = "loop" if self.closed else self._extend()
                 self.ends = self.ends[0], end
-            except (ConvergenceError, ScaleError, SimulationError) as error:
+            except LOST as error:
                 failure = failure or error
             self._zoom = 1.0
             self.stations = [station.reversed() for station in reversed(self.stations)]
@@ -131,7 +150,7 @@ class Walk:
         while True:
             try:
                 outcome = self._attempt(origin, self._length, patience, SHARPEST_TURN)
-            except (ConvergenceError, ScaleError, SimulationError) as error:
+            except LOST as error:
                 failures += 1
                 if failures > MOST_FAILURES and isinstance(error, SimulationError):
                     raise

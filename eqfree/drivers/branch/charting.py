@@ -1,7 +1,7 @@
-"""A local polynomial in state and parameter, sampled until a condition's answer is narrow."""
+"""Sampling for a new chart, until a condition's answer is narrow."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Self
 
 import attrs
 import numpy as np
@@ -11,115 +11,28 @@ from eqfree.core.basis import standard_error
 from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.activity import Activity
-from eqfree.drivers.branch.augmented import AugmentedSampler
+from eqfree.drivers.branch.aims import Aim
+from eqfree.drivers.branch.chart import TRUSTED, Chart, lies_outside
 from eqfree.drivers.branch.conditions import Solution, jets
+from eqfree.drivers.branch.design import SHORT_ACTIVITY, WIDEST_REACH, ChartSurvey, ChartTuner
 from eqfree.drivers.branch.station import Miss
 from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.pool import Pool
-from eqfree.drivers.survey import Fits, Survey
-from eqfree.drivers.tuning import MOST_GROWTH, Tuner
 from eqfree.drivers.zeros import significance
 from eqfree.estimators.surface import Surface
 
-# The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
-WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
-LONGEST_LEVER = 6.0
 SURELY_OFF = 4.0
-# Fitting costs the same for a burst of any length, so where many are needed they are made long.
-SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
-# In radii: an answer further than this from the centre gets a design of its own.
-TRUSTED = 0.75
 MOST_MOVES, MOST_RETREATS = 6, 2
-# A patch begins with half the bursts that its neighbour took, up to this many.
+# A chart begins with half the bursts that its neighbour took, up to this many.
 FIRST_BURSTS = 2000
 # The choices for the share of bursts that run in groups.
 SHARES = np.geomspace(0.03, 1.0, 12)
 MOST_UNRESOLVED_BURSTS = 300_000
 
 
-class Aim(Protocol):
-    """A condition to solve, and how narrowly."""
-
-    @property
-    def exists(self) -> bool:
-        """Whether the answer is known to be near, so that only noise can hide it."""
-
-    @property
-    def needs_slopes(self) -> bool:
-        """Whether the answer rests on the Jacobian, for which a wide design pays."""
-
-    def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None: ...
-
-    def rows(self, solution: Solution) -> FloatArray:
-        """Return the linear functions of the solution whose half-widths must be under 1."""
-
-
-class PatchSurvey(Survey):
-    """A survey whose answer may rest on slopes, and so need a larger share of groups."""
-
-    sampler: AugmentedSampler
-    least_share: float = 0.0
-
-    def group_share(self) -> float:
-        return max(super().group_share(), self.least_share)
-
-
-class PatchTuner(Tuner):
-    """Leaves the lengthening of noisy bursts to its patch, which wants them long."""
-
-    def adapt_length(self, activity: Activity, spent: float) -> bool:
-        if activity.least > LONGEST_ACTIVITY or activity.growth > MOST_GROWTH:
-            return self.shorten()
-        wasteful = self.survey.healing > self.survey.clock.rows / 4
-        return wasteful and activity.most < SHORT_ACTIVITY and super().adapt_length(activity, spent)
-
-
-@attrs.frozen(eq=False)
-class Chart:
-    """What is kept of a finished patch: its fits, and its scales to start the next one from.
-
-    ``leftover`` (d,) is the bias that healing leaves in the drift.
-    """
-
-    fits: Fits | None
-    leftover: FloatArray
-    tuner: Tuner
-    reach: float
-    bursts: int
-    noiseless: bool = False
-    share: float = 0.0
-
-    def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
-        """Return ``rows @ solution.value``, with its noise and all of its bias."""
-        assert self.fits
-        own, richer, later = (
-            solution.on(fit, rows) for fit in attrs.astuple(self.fits, recurse=False)
-        )
-        gain, dt = np.abs(solution.gain(rows)), self.tuner.survey.clock.dt or np.inf
-        healing = np.maximum(own.bias_against(later), gain @ self.leftover)
-        # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
-        last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
-        rounding = gain @ last_bit / min(dt, solution.length / 16)
-        return own.with_bias(own.bias_against(richer), healing, rounding)
-
-    def holds(self, point: FloatArray) -> bool:
-        survey = self.tuner.survey
-        return bool((np.abs(point - survey.centre) <= TRUSTED * survey.radius).all())
-
-    def read(self, aim: Aim, guess: FloatArray) -> tuple[Solution, float] | None:
-        """Solve without sampling. Also give the worst half-width, as a multiple of the aim's."""
-        if not self.fits or not self.holds(guess):
-            return None
-        solution = aim.solve(self.fits.main, self.tuner.survey.clock.length, guess)
-        if not solution or not self.holds(solution.point) or _outside(self.tuner.survey, solution):
-            return None
-        answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
-        return solution, float(answer.half_width.max())
-
-
 @attrs.define(eq=False, slots=False, kw_only=True)
-class Patch(Campaign):
+class Charting(Campaign):
     """A campaign whose answer is a condition's, in units of the wanted half-widths.
 
     Attributes
@@ -130,49 +43,33 @@ class Patch(Campaign):
         The cost with the best share of groups, over the cost with the present one.
     """
 
+    tuner: ChartTuner
     aim: Aim
-    reach: float
     leftover: FloatArray
     saving: float = 1.0
     solution: Solution | None = None
     rows: FloatArray = attrs.Factory(lambda: np.empty(0))
 
     @classmethod
-    def beside(cls, chart: Chart, aim: Aim, guess: FloatArray, scale: FloatArray) -> "Patch":
-        """Start a patch at ``guess`` with the time scales of a neighbour."""
-        old = chart.tuner.survey
-        assert isinstance(old, PatchSurvey)
-        centre = pulled_inside(old.sampler, old.centre, guess[None])[0]
-        survey = attrs.evolve(old, sampler=old.sampler.near(centre))
-        reach = min(1.25 * chart.reach, WIDEST_REACH)
-        floor = reach * scale
-        floor[:-1] /= np.sqrt(guess.size - 1)
-        noisy = old.radius > 1.3 * chart.tuner.floor
-        if not chart.noiseless and old.parting:
-            # The parameter needs as long a lever as the noise has given the state.
-            lever = (old.radius / scale)[:-1].max() * old.by_parting((1.0, 2.5)) / WIDEST_REACH
-            floor[-1] *= np.clip(lever, 1.0, LONGEST_LEVER)
-            if aim.needs_slopes:
-                wider = old.by_parting((1.0, 2.0)) * reach / WIDEST_REACH
-                floor[:-1] = np.maximum(floor, wider * old.radius)[:-1]
-        # What neighbours showed of the fast variables fades, since they change along the branch.
-        remembered = 0.75 * chart.tuner.least_healing
-        tuner = attrs.evolve(
-            chart.tuner, survey=survey, floor=floor, least_healing=remembered, lengthenings=0
+    def beside(cls, chart: Chart, aim: Aim, guess: FloatArray, scale: FloatArray) -> Self:
+        """Start at ``guess`` with the scales of a neighbour."""
+        tuner = chart.tuner.moved(guess, scale, chart.noiseless, aim.needs_slopes)
+        spent = tuner.survey.sampler.cost
+        charting = cls(
+            tuner=tuner, tol=np.ones(1), spent_before=spent, aim=aim, leftover=chart.leftover
         )
-        tuner.shortest, tuner.longest = 0.0, max(tuner.longest, old.clock.length)
-        survey.move(centre, np.maximum(floor, noisy * np.append(old.radius[:-1], 0)))
-        patch = cls(tuner=tuner, tol=np.ones(1), aim=aim, reach=reach, leftover=chart.leftover)
         if chart.bursts and not chart.noiseless:
-            patch.plan(min(chart.bursts / 2, FIRST_BURSTS), chart.share)
-        return patch
+            charting.plan(min(chart.bursts / 2, FIRST_BURSTS), chart.share)
+        return charting
+
+    @property
+    def survey(self) -> ChartSurvey:
+        return self.tuner.survey
 
     def chart(self) -> Chart:
-        survey = attrs.evolve(self.survey, pool=Pool(), fine=None)
-        survey.forget_bank()
-        tuner = attrs.evolve(self.tuner, survey=survey, diffusion_from=None)
-        sizes = self.survey.count, self._noiseless(), self.survey.group_share()
-        return Chart(self.fits, self.leftover, tuner, self.reach, *sizes)
+        survey = self.survey
+        sizes = survey.count, survey.noiseless, survey.group_share()
+        return Chart(self.fits, self.leftover, self.tuner.without_bursts(), *sizes)
 
     def refine(self, guess: FloatArray, most: float, report: Callable[[], None]) -> Solution | Miss:
         """Sample until the aim is met, unless that would take over ``most`` bursts."""
@@ -182,7 +79,7 @@ class Patch(Campaign):
             surface = self._healed(self._surviving_fit(), guess)
             report()
             solution, n = self.solution, guess.size
-            if not survey.parting and not self._noiseless():
+            if not survey.parting and not survey.noiseless:
                 survey.measure_parting(surface)
             if self._lengthen(surface):
                 continue
@@ -191,7 +88,7 @@ class Patch(Campaign):
                 if miss := self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS)):
                     return miss
                 continue
-            if _outside(survey, solution):
+            if lies_outside(survey, solution):
                 return Miss.OUTSIDE
             guess = np.where(blur.max() < 0.3, solution.point, guess)
             centre = pulled_inside(survey.sampler, survey.centre, solution.point[None])[0]
@@ -199,7 +96,7 @@ class Patch(Campaign):
                 moves += 1
                 if moves > MOST_MOVES:
                     return Miss.ABSENT
-                self._recentre(guess := centre)
+                survey.recentre(guess := centre)
                 continue
             own = solution.on(surface, self.rows)
             noisy, gain = own.estimate(STOPPING_WIDENING), self._gain(solution)
@@ -230,7 +127,7 @@ class Patch(Campaign):
     def _lengthen(self, surface: Surface) -> bool:
         """Double noisy bursts that are short for every value of the parameter in the design."""
         survey, tuner = self.survey, self.tuner
-        if tuner.fixed or tuner.lengthenings < 0 or survey.banked or self._noiseless():
+        if tuner.fixed or tuner.lengthenings < 0 or survey.banked or survey.noiseless:
             return False
         if not FIRST_BURSTS / 4 <= survey.count <= 4 * FIRST_BURSTS:
             return False
@@ -242,11 +139,11 @@ class Patch(Campaign):
             activity = Activity.of(surface, place, radius, survey.clock.length)
             if activity.flat or activity.most > SHORT_ACTIVITY:
                 return False
-        count = survey.count
+        count, at_floor = survey.count, tuner.at_floor
         if not tuner.lengthen(activity):
             return False
         tuner.shortest = 0.0
-        survey.radius = np.where(radius > 1.3 * tuner.floor, survey.radius, radius)
+        survey.radius = np.where(at_floor, radius, survey.radius)
         self.plan(count / 2, survey.group_share())
         return True
 
@@ -305,9 +202,9 @@ class Patch(Campaign):
         if off or (not self.solution and effects.max() < (0.01 if self.aim.exists else 0.05)):
             tuner.require_separation(activity)
             return Miss.ABSENT
-        if self._noiseless() and self._narrow(0.4):
+        if survey.noiseless and self._narrow(0.4):
             return None
-        if survey.count > most / 5 or self._noiseless():
+        if survey.count > most / 5 or survey.noiseless:
             tuner.require_separation(activity)
             return Miss.VAGUE
         self.plan(2 * survey.count, 0.75)
@@ -321,17 +218,9 @@ class Patch(Campaign):
         near = self.solution and np.abs(self.solution.place).max() < 1
         return strength > SURELY_OFF and not near
 
-    def _recentre(self, centre: FloatArray) -> None:
-        survey = self.survey
-        assert isinstance(survey, PatchSurvey)
-        survey.forget_bank()
-        survey.pool, survey.sampler = Pool(), survey.sampler.near(centre)
-        survey.move(centre)
-
     def _share_groups(self, solution: Solution, own: Uncertain) -> None:
         """Find the split between singles and groups that meets the aim with the fewest bursts."""
         survey = self.survey
-        assert isinstance(survey, PatchSurvey)
         errors = solution.surface.drift(solution.point).deviations @ self._gain(solution).T
         value, slope = np.square([errors, own.deviations - errors]).sum(axis=1)
         # A group costs three bursts, and tells as much of the drift's value as one.
@@ -341,29 +230,14 @@ class Patch(Campaign):
         survey.least_share = float(SHARES[worst.argmin()])
         self.saving = min(worst.min() / max((value + slope).max(), 1e-300), 1.0)
 
-    def _noiseless(self) -> bool:
-        """Say whether the bursts from the centre all but coincide, so that errors are misfit."""
-        if not self.survey.pool.batches:
-            return False
-        ends = self.survey.pool.largest.central(64).paths[:, -1]
-        return len(ends) > 1 and bool((np.ptp(ends, axis=0) < 1e-7 * self.survey.radius).all())
-
     def _narrow(self, factor: float) -> bool:
-        """Shrink the part of the radius that the noise does not set."""
-        survey, tuner = self.survey, self.tuner
-        if self.reach * factor < NARROWEST_REACH:
+        if not self.tuner.narrow(factor, self.solution.point if self.solution else None):
             return False
-        free = survey.radius <= 1.3 * tuner.floor
-        self.reach, tuner.floor = self.reach * factor, tuner.floor * factor
-        centre = self.solution.point if self.solution else survey.centre
-        centre = np.clip(centre, survey.centre - survey.radius, survey.centre + survey.radius)
-        survey.radius = survey.radius * np.where(free | self._noiseless(), factor, 1.0)
-        self._recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
         self.singles = self.groups = 0
         return True
 
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
-        """Aim a little past the need. A branch has many patches, and each round refits one."""
+        """Aim a little past the need. A branch has many charts, and each round refits one."""
         survey = self.survey
         share, grouped = survey.group_share(), 3 * survey.pool.groups / len(survey.pool)
         super().plan_towards(needed * self.saving, gain)
@@ -385,7 +259,7 @@ class Patch(Campaign):
         own, richer, later = (
             self.solution.on(f, self.rows) for f in attrs.astuple(self.fits, recurse=False)
         )
-        noiseless, short = self._noiseless(), own.noise > 0.3
+        noiseless, short = survey.noiseless, own.noise > 0.3
         misfit = own.noise * (short & (richer.noise < own.noise / 2))
         unhealed = own.noise * (short & (later.noise < own.noise / 2))
         basis = np.maximum(own.bias_against(richer, 9.0), misfit).max()
@@ -393,8 +267,8 @@ class Patch(Campaign):
         if noiseless and healing <= BIAS_SHARE:
             basis = max(basis, (own.noise * short).max())
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
-        free = noiseless or self.reach > WIDEST_REACH / 8
-        free |= bool((survey.radius <= 1.3 * tuner.floor)[:-1].any())
+        free = noiseless or tuner.reach > WIDEST_REACH / 8
+        free |= bool(tuner.at_floor[:-1].any())
         factor = float(np.clip((BIAS_SHARE / max(basis, BIAS_SHARE)) ** 0.25, 0.2, 0.5))
         if not (
             (healing > max(limit, basis) and tuner.heal_longer())
@@ -408,11 +282,3 @@ class Patch(Campaign):
         survey.forget_bank()
         self.singles = self.groups = 0
         return True
-
-
-def _outside(survey: Survey, solution: Solution) -> bool:
-    """Say whether an answer lies clearly outside what the model can lift."""
-    point = solution.point
-    inside = pulled_inside(survey.sampler, survey.centre, point[None])[0]
-    noise = solution.on(solution.surface, solution.rows(0, point.size)).noise
-    return bool((np.abs(inside - point) / solution.radius > 4 * noise + 1e-3)[:-1].any())

@@ -1,0 +1,70 @@
+"""A local polynomial in state and parameter, from which answers are read."""
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.core.uncertainty import Uncertain
+from eqfree.drivers.branch.aims import Aim
+from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.design import ChartTuner
+from eqfree.drivers.campaign import STOPPING_WIDENING
+from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.survey import Fits, Survey
+
+# In radii: an answer further than this from the centre gets a design of its own.
+TRUSTED = 0.75
+
+
+@attrs.frozen(eq=False)
+class Chart:
+    """The fits in one place, and their scales to start the next chart from.
+
+    ``leftover`` (d,) is the bias that healing leaves in the drift.
+    """
+
+    fits: Fits | None
+    leftover: FloatArray
+    tuner: ChartTuner
+    bursts: int
+    noiseless: bool = False
+    share: float = 0.0
+
+    def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
+        """Return ``rows @ solution.value``, with its noise and all of its bias."""
+        assert self.fits
+        own, richer, later = (
+            solution.on(fit, rows) for fit in attrs.astuple(self.fits, recurse=False)
+        )
+        gain, dt = np.abs(solution.gain(rows)), self.tuner.survey.clock.dt or np.inf
+        healing = np.maximum(own.bias_against(later), gain @ self.leftover)
+        # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
+        last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
+        rounding = gain @ last_bit / min(dt, solution.length / 16)
+        return own.with_bias(own.bias_against(richer), healing, rounding)
+
+    def holds(self, point: FloatArray) -> bool:
+        survey = self.tuner.survey
+        return bool((np.abs(point - survey.centre) <= TRUSTED * survey.radius).all())
+
+    def read(self, aim: Aim, guess: FloatArray) -> tuple[Solution, float] | None:
+        """Solve without sampling. Also give the worst half-width, as a multiple of the aim's."""
+        if not self.fits or not self.holds(guess):
+            return None
+        solution = aim.solve(self.fits.main, self.tuner.survey.clock.length, guess)
+        if (
+            not solution
+            or not self.holds(solution.point)
+            or lies_outside(self.tuner.survey, solution)
+        ):
+            return None
+        answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
+        return solution, float(answer.half_width.max())
+
+
+def lies_outside(survey: Survey, solution: Solution) -> bool:
+    """Say whether an answer lies clearly outside what the model can lift."""
+    point = solution.point
+    inside = pulled_inside(survey.sampler, survey.centre, point[None])[0]
+    noise = solution.on(solution.surface, solution.rows(0, point.size)).noise
+    return bool((np.abs(inside - point) / solution.radius > 4 * noise + 1e-3)[:-1].any())

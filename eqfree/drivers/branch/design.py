@@ -1,0 +1,117 @@
+"""Where the bursts of a chart start, and how long they run."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import BoolArray, FloatArray
+from eqfree.drivers.activity import Activity
+from eqfree.drivers.branch.augmented import AugmentedSampler
+from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.pool import Pool
+from eqfree.drivers.survey import Survey
+from eqfree.drivers.tuning import MOST_GROWTH, Tuner
+
+# The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
+WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
+LONGEST_LEVER = 6.0
+# Fitting costs the same for a burst of any length, so where many are needed they are made long.
+SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
+
+
+class ChartSurvey(Survey):
+    """A survey whose answer may rest on slopes, and so need a larger share of groups."""
+
+    sampler: AugmentedSampler
+    least_share: float = 0.0
+
+    @property
+    def noiseless(self) -> bool:
+        """Whether the bursts from the centre all but coincide, so that errors are misfit."""
+        if not self.pool.batches:
+            return False
+        ends = self.pool.largest.central(64).paths[:, -1]
+        return len(ends) > 1 and bool((np.ptp(ends, axis=0) < 1e-7 * self.radius).all())
+
+    def group_share(self) -> float:
+        return max(super().group_share(), self.least_share)
+
+    def recentre(self, centre: FloatArray) -> None:
+        """Start afresh at ``centre``, with the model's reference state renewed there."""
+        self.forget_bank()
+        self.pool, self.sampler = Pool(), self.sampler.near(centre)
+        self.move(centre)
+
+
+@attrs.define(eq=False, slots=False, kw_only=True)
+class ChartTuner(Tuner):
+    """Sizes a design by the diagram as well as by the noise, and prefers long bursts.
+
+    Attributes
+    ----------
+    reach
+        The share of the diagram that ``floor`` stands for.
+    """
+
+    survey: ChartSurvey
+    reach: float
+
+    @property
+    def at_floor(self) -> BoolArray:
+        """Which radii the noise does not set."""
+        return self.survey.radius <= 1.3 * self.floor
+
+    def without_bursts(self) -> Self:
+        survey = attrs.evolve(self.survey, pool=Pool(), fine=None)
+        survey.forget_bank()
+        return attrs.evolve(self, survey=survey, diffusion_from=None)
+
+    def moved(self, guess: FloatArray, scale: FloatArray, noiseless: bool, slopes: bool) -> Self:
+        """Return the design of a neighbouring chart, in a diagram of size ``scale``.
+
+        With ``slopes``, its answer rests on the Jacobian.
+        """
+        old = self.survey
+        centre = pulled_inside(old.sampler, old.centre, guess[None])[0]
+        survey = attrs.evolve(old, sampler=old.sampler.near(centre))
+        reach = min(1.25 * self.reach, WIDEST_REACH)
+        floor = reach * scale
+        floor[:-1] /= np.sqrt(guess.size - 1)
+        if not noiseless and old.parting:
+            # The parameter needs as long a lever as the noise has given the state.
+            lever = (old.radius / scale)[:-1].max() * old.by_parting((1.0, 2.5)) / WIDEST_REACH
+            floor[-1] *= np.clip(lever, 1.0, LONGEST_LEVER)
+            if slopes:
+                wider = old.by_parting((1.0, 2.0)) * reach / WIDEST_REACH
+                floor[:-1] = np.maximum(floor, wider * old.radius)[:-1]
+        survey.move(centre, np.maximum(floor, ~self.at_floor * np.append(old.radius[:-1], 0)))
+        return attrs.evolve(
+            self,
+            survey=survey,
+            floor=floor,
+            reach=reach,
+            # What neighbours showed of the fast variables fades: they change along the branch.
+            least_healing=0.75 * self.least_healing,
+            lengthenings=0,
+            shortest=0.0,
+            longest=max(self.longest, old.clock.length),
+        )
+
+    def adapt_length(self, activity: Activity, spent: float) -> bool:
+        if activity.least > LONGEST_ACTIVITY or activity.growth > MOST_GROWTH:
+            return self.shorten()
+        wasteful = self.survey.healing > self.survey.clock.rows / 4
+        return wasteful and activity.most < SHORT_ACTIVITY and super().adapt_length(activity, spent)
+
+    def narrow(self, factor: float, towards: FloatArray | None) -> bool:
+        """Shrink the part of the radius that the noise does not set, if any is left."""
+        survey, free = self.survey, self.at_floor | self.survey.noiseless
+        if self.reach * factor < NARROWEST_REACH:
+            return False
+        self.reach, self.floor = self.reach * factor, self.floor * factor
+        centre = survey.centre if towards is None else towards
+        centre = np.clip(centre, survey.centre - survey.radius, survey.centre + survey.radius)
+        survey.radius = survey.radius * np.where(free, factor, 1.0)
+        survey.recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
+        return True
