@@ -1,5 +1,6 @@
 """Short recorded runs of a simulator."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -31,6 +32,9 @@ class Bursts:
         The starts that were asked for; by default the first recorded values.
     groups : (n,) array, optional
         Bursts with one label may be correlated. By default all are independent.
+    martingale : (n, m, d) array, optional
+        A part of each path whose increments have mean zero given the past, such as the noise that
+        the simulator added. Drifts are fitted to the rest.
     """
 
     times: FloatArray
@@ -39,6 +43,7 @@ class Bursts:
     groups: IntArray
     variables: tuple[Variable, ...]
     provenance: Provenance | None
+    martingale: FloatArray | None
 
     def __init__(
         self,
@@ -48,6 +53,7 @@ class Bursts:
         groups: ArrayLike | None = None,
         variables: Iterable[Variable | str] | None = None,
         provenance: Provenance | None = None,
+        martingale: ArrayLike | None = None,
     ) -> None:
         times = as_times(times)
         paths = as_floats(paths, "paths")
@@ -61,15 +67,16 @@ class Bursts:
         starts = paths[:, 0] if starts is None else _as_starts(starts, count, dimension)
         named = as_variables(variables, dimension)
         paths = unwrap(paths, named, starts)
-        self._fill(times, paths, starts, _as_labels(groups, count), named, provenance)
+        known = None if martingale is None else _as_martingale(martingale, paths.shape)
+        self._fill(times, paths, starts, _as_labels(groups, count), named, provenance, known)
 
     def _fill(self, *values: Any) -> None:
-        for name, value in zip(attrs.fields_dict(Bursts), values, strict=True):
+        for name, value in itertools.zip_longest(_FIELDS, values):
             object.__setattr__(self, name, value)
 
     @classmethod
     def from_checked(cls, *fields: Any) -> Self:
-        """Build from all six fields, in order, already finite, unwrapped and of the right shape."""
+        """Build from the fields, in order, already finite, unwrapped and of the right shape."""
         bursts = object.__new__(cls)
         bursts._fill(*fields)
         return bursts
@@ -85,7 +92,12 @@ class Bursts:
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("paths", "starts", "groups")
         ]
-        return cls.from_checked(first.times, *joined, first.variables, first.provenance)
+        martingale = None
+        if any(part.martingale is not None for part in parts):
+            martingale = np.concatenate(
+                [0 * part.paths if part.martingale is None else part.martingale for part in parts]
+            )
+        return cls.from_checked(first.times, *joined, first.variables, first.provenance, martingale)
 
     @property
     def dimension(self) -> int:
@@ -103,29 +115,57 @@ class Bursts:
             raise InputError("This estimate needs bursts that are recorded at evenly spaced times.")
         return step
 
+    @property
+    def quiet_paths(self) -> FloatArray:
+        """The paths less their martingale: the same on average, with less noise."""
+        return self.paths if self.martingale is None else self.paths - self.martingale
+
+    @property
+    def quiet_moves(self) -> FloatArray:
+        """The (n, d) change of each quiet path from its first row to its last."""
+        ends = self.window(0, None, self.times.size - 1).quiet_paths
+        return ends[:, 1] - ends[:, 0]
+
     def __len__(self) -> int:
         return len(self.paths)
 
     def select(self, index: Any) -> Self:
         """Return the bursts that a slice, a mask or an array of indices picks."""
         picked = self.paths[index], self.starts[index], self.groups[index]
-        return self.from_checked(self.times, *picked, self.variables, self.provenance)
+        martingale = None if self.martingale is None else self.martingale[index]
+        return self.from_checked(self.times, *picked, self.variables, self.provenance, martingale)
 
     def window(self, first: int, stop: int | None = None, stride: int = 1) -> Self:
         """Return the recorded rows ``first:stop:stride``. The starts stay those of the lift."""
         rows = slice(first, stop, stride)
-        return self.with_paths(self.paths[:, rows], self.times[rows])
+        martingale = None if self.martingale is None else self.martingale[:, rows]
+        return self.with_paths(self.paths[:, rows], self.times[rows], martingale)
 
-    def with_paths(self, paths: FloatArray, times: FloatArray | None = None) -> Self:
+    def with_paths(
+        self,
+        paths: FloatArray,
+        times: FloatArray | None = None,
+        martingale: FloatArray | None = None,
+    ) -> Self:
         """Return the same starts and groups with other recorded values."""
         times = self.times if times is None else times
-        rest = self.starts, self.groups, self.variables, self.provenance
+        rest = self.starts, self.groups, self.variables, self.provenance, martingale
         return self.from_checked(times, paths, *rest)
 
     def __repr__(self) -> str:
         names = ", ".join(variable.name for variable in self.variables)
         span = f"{self.times.size} times from {self.times[0]:g} to {self.times[-1]:g}"
         return f"<Bursts: {len(self)} of ({names}), at {span}>"
+
+
+_FIELDS = tuple(attrs.fields_dict(Bursts))
+
+
+def _as_martingale(martingale: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
+    array = np.atleast_3d(as_floats(martingale, "martingale"))
+    if array.shape != shape:
+        raise InputError(f"martingale must have the shape of paths, {shape}, not {array.shape}.")
+    return array
 
 
 def _as_starts(starts: ArrayLike, count: int, dimension: int) -> FloatArray:

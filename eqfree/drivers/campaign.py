@@ -105,6 +105,8 @@ class Campaign:
     ----------
     singles, groups
         The next batch.
+    unseen : (d,) array
+        The answer's allowance for rare events. It shrinks as the number of bursts, not its root.
     """
 
     tuner: Tuner
@@ -113,6 +115,7 @@ class Campaign:
     groups: int = 0
     fits: Fits | None = None
     stalls: int = 0
+    unseen: FloatArray | float = 0.0
     spent_before: Cost = attrs.Factory(lambda self: self.survey.sampler.cost, takes_self=True)
 
     @property
@@ -211,14 +214,16 @@ class Campaign:
         if self.tol is None:
             return self.survey.count + self.affordable
         room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.6 * goal**2)
-        return float(self.survey.count * (noise**2 / room).max())
+        usual, rare = noise**2 / room, np.square(NORMAL_QUANTILE * self.unseen) / room
+        return float(self.survey.count * (usual / 2 + np.sqrt(usual**2 / 4 + rare)).max())
 
     def least_bursts(self, gain: FloatArray) -> float:
         """Return the information limit by the estimator's diffusion; 0 where that is unknown."""
         if self.tuner.diffusion is None or self.tol is None:
             return 0.0
-        rates = np.diag(gain @ self.tuner.diffusion @ gain.T) / self.survey.gain_of_twins
-        return float((NORMAL_QUANTILE**2 * rates / self.tol**2).max() / self.survey.clock.length)
+        rates = np.diag(gain @ self.tuner.diffusion @ gain.T)
+        plain = (NORMAL_QUANTILE**2 * rates / self.tol**2).max() / self.survey.clock.length
+        return self.survey.cancelling.least_bursts(float(plain))
 
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
         """Size the next batch to close in on ``needed`` bursts from below, in few steps."""
@@ -252,9 +257,11 @@ class Campaign:
         ``noisy`` holds the error from noise alone. ``size`` is a scale for the answer.
         """
         survey, tuner = self.survey, self.tuner
-        goal, activity = self.goal(noisy.half_width, size), tuner.activity(surface)
         # An interval that curvature has widened shrinks faster than its standard error does.
         width = (noisy.half_width + np.minimum(2 * noisy.stderr, noisy.half_width)) / 2
+        self.unseen = survey.unseen_noise(gain)
+        noisy = widened(noisy, self.unseen)
+        goal, activity = self.goal(noisy.half_width, size), tuner.activity(surface)
         needed = self.bursts_needed(width, np.zeros_like(goal), goal)
         whole = min(needed, 2 * (self.least_bursts(gain) or np.inf))
         spent = (survey.count + RESTART_BURSTS) / max(whole, 1) if not survey.banked else 1.0

@@ -10,6 +10,9 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 
+# Enough for 2%.
+KICK_BURSTS = 256
+
 
 @attrs.frozen(eq=False)
 class Batch:
@@ -48,6 +51,14 @@ class Pool:
     def bursts(self) -> Bursts:
         parts = [part for batch in self.batches for part in (batch.bursts, batch.twins) if part]
         return Bursts.concatenate(parts)
+
+    @functools.cached_property
+    def kicks(self) -> FloatArray:
+        """(d, d) rows whose outer products add up to the variance rate over one recorded step."""
+        central = self.largest.central(KICK_BURSTS)
+        steps = np.diff(central.paths, axis=1)
+        steps = (steps - steps.mean(axis=0)).reshape(-1, central.dimension)
+        return np.linalg.qr(steps, mode="r") / np.sqrt(len(central) * central.duration)
 
     @property
     def groups(self) -> int:

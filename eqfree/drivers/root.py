@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Root, Section
 from eqfree.core.spectrum import is_stable, rates_and_frequencies
 from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
+from eqfree.drivers.autonomy import refuse_time_dependence
 from eqfree.drivers.campaign import (
     MOST_DIMENSIONS,
     STOPPING_WIDENING,
@@ -23,7 +24,7 @@ from eqfree.drivers.campaign import (
     new_survey,
     reporting,
 )
-from eqfree.drivers.pilot import depends_on_time, scan_time_scales
+from eqfree.drivers.pilot import scan_time_scales
 from eqfree.drivers.search import Search
 from eqfree.drivers.survey_diffusion import diffusion_at
 from eqfree.drivers.tuning import Tuner
@@ -83,12 +84,8 @@ def find_root(
     partial = functools.partial(_summary, search, converged=False)
     with reporting(sampler, "find_root", partial):
         scan_time_scales(survey, floor, fixed=burst is not None)
-        if depends_on_time(survey):
-            raise InputError(
-                f"{type(sampler.model).__name__} depends on time: the same noise gives a new path "
-                "from a later start, so it has no root. For periodic forcing, use eq.find_orbit."
-            )
-        survey.try_twins()
+        refuse_time_dependence(survey, "root")
+        survey.try_cancelling()
         converged = search.run(callback, partial)
         try:
             return _summary(search, converged)

@@ -8,14 +8,16 @@ from eqfree.core.basis import Coefficients, Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
 from eqfree.drivers.pool import Batch, Pool, merged
-from eqfree.drivers.twins import sample_twins, twin_gain
 from eqfree.estimators.path_regression import dense_labels, unshared_noise
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface, basis_ladder
+from eqfree.estimators.transient import Velocities
+from eqfree.micro.compiled import CompiledModel
 from eqfree.sampling.sampler import Sampler
 
 # Past this many recorded values, the pool is reduced to its fits, so that memory stays bounded.
@@ -52,8 +54,8 @@ class Survey:
         The place of the basis on ``basis_ladder``.
     parting
         How far the bursts of a group part, from 0 (not at all) to 1 (as if independent).
-    gain_of_twins
-        The factor by which antithetic twins cut the variance at equal cost; 1 if none are run.
+    cancelling
+        How the bursts' noise is cancelled; not at all, until ``try_cancelling`` finds a gain.
     edge_noise, misfits
         The noise of the bursts from the edges, and whether they stray from the fit by far more.
     fine
@@ -73,7 +75,7 @@ class Survey:
     edge_noise: FloatArray | float = 0.0
     misfits: bool = False
     extra_groups: int = 0
-    gain_of_twins: float = 1.0
+    cancelling: Cancelling = Cancelling()
     pool: Pool = Pool()
     fine: Bursts | None = None
     banked: Fits | None = None
@@ -95,7 +97,7 @@ class Survey:
     @property
     def copies(self) -> int:
         """The bursts that are run from each start."""
-        return 1 if self.gain_of_twins == 1 else 2
+        return self.cancelling.copies
 
     @property
     def capacity(self) -> int:
@@ -136,8 +138,9 @@ class Survey:
             parts = self.clock.refinement(asks(self.clock.dt or self.clock.step / 128))
             self.fine = self.sampler.sample(self.centre, self.clock.times(parts), count)
             coarse = self.fine.with_paths(self.fine.paths[:, ::parts], self.clock.times())
-            self.pool = self.pool.plus(Batch(self.centre, self.radius, 0, coarse))
-            singles = max(singles - count, 0)
+            if not self.cancelling.method:  # plain bursts would swamp the others with their noise
+                self.pool = self.pool.plus(Batch(self.centre, self.radius, 0, coarse))
+                singles = max(singles - count, 0)
         batch = self.sample(singles, groups)
         self.pool = self.pool.plus(batch)
         return batch
@@ -153,25 +156,35 @@ class Survey:
         rows = slice(singles + groups - scattered, singles + groups)
         starts[rows] = pulled_inside(self.sampler, self.centre, self.centre + offsets)
         labels = np.r_[: singles + groups, :groups, :groups]
-        if self.copies == 1:
-            bursts = self.sampler.sample(
-                starts, self.clock.times(), 1, stream=stream, common=labels
-            )
-            return Batch(self.centre, self.radius, groups, bursts, scattered)
-        bursts, twins = sample_twins(self.sampler, starts, self.clock.times(), stream, labels)
+        times = self.clock.times()
+        bursts, twins = self.cancelling.sample(self.sampler, starts, times, stream, labels)
         return Batch(self.centre, self.radius, groups, bursts, scattered, twins)
 
-    def try_twins(self) -> None:
-        """Give each burst a twin if groups part, which is costly, and a trial shows a gain."""
-        if self.by_parting((0, 1)) > 0.5:
-            self.gain_of_twins = twin_gain(self.sampler, self.centre, self.clock, self.healing)
-        if self.copies > 1:
-            self.pool = Pool()  # lone bursts would swamp the twins with their noise
+    def try_cancelling(self) -> None:
+        """Cancel the noise of all later bursts, if a trial shows a gain. Plain ones are let go."""
+        self.cancelling = Cancelling.tried(self.sampler, self.centre, self.clock, self.healing)
+        if self.cancelling.method:
+            self.pool = Pool()
+
+    def unseen_noise(self, gain: FloatArray) -> FloatArray:
+        """Return the error in ``gain @ drift`` to allow for events too rare to have been seen."""
+        healed = self.pool.largest.central(CENTRAL_SINGLES * 8).window(self.healing)
+        velocities = (healed.paths[:, -1] - healed.paths[:, 0]) @ gain.T / healed.duration
+        return self.cancelling.unseen(velocities.std(axis=0), self.count)
+
+    def velocities(self, surface: Surface, first: int = 0) -> Velocities:
+        """Return what the fit leaves of the pool's mean velocity, along the bursts from a row."""
+        bursts = self.pool.bursts.window(first)
+        paths = surface.residuals(bursts).paths
+        known = bursts.martingale
+        return Velocities.of(bursts.with_paths(paths if known is None else paths - known))
 
     def fit_with(self, powers: IntArray, healing: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)
         try:
-            return Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
+            return self._stepwise(
+                Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
+            )
         except Undetermined:
             degrees = powers.sum(axis=1)
             if degrees.max() <= 1:
@@ -182,6 +195,20 @@ class Survey:
         values = np.pad(lower.values, [padding, (0, 0)])
         deviations = np.pad(lower.deviations, [(0, 0), padding, (0, 0)])
         return Surface(basis, Coefficients(values, deviations, lower.freedom))
+
+    def _stepwise(self, surface: Surface) -> Surface:
+        """Move a fixed-step model's zero to where one step has no mean displacement.
+
+        A step feels the drift where it begins. An integral along the path also feels the curvature
+        across the step's own noise, which adds -dt/4 times the diffusion times that curvature.
+        """
+        if not isinstance(self.sampler.model, CompiledModel):
+            return surface
+        kicks = self.pool.kicks * np.sqrt(self.clock.dt)
+        around = surface.value(self.centre + np.stack([kicks, -kicks, 0 * kicks])).sum(axis=1)
+        values = surface.coefficients.values.copy()
+        values[0] += (around[0] + around[1] - 2 * around[2]) / 4
+        return Surface(surface.basis, attrs.evolve(surface.coefficients, values=values))
 
     def fit(self) -> Surface:
         surface = self.fit_with(basis_ladder(self.dimension)[self.level], self.healing)
@@ -255,5 +282,6 @@ class Survey:
 
     def group_share(self) -> float:
         """Return the share of bursts to run in groups: little if they do not part."""
-        # Twins cut the noise of the value more than that of the shape, which then needs more.
-        return float(np.clip(0.33 * self.parting, 0.03, 0.2)) * (1 if self.copies == 1 else 2.5)
+        share = float(np.clip(0.33 * self.parting, 0.03, 0.2))
+        # Cancelling cuts the noise of the value more than that of the shape, which then needs more.
+        return 2.5 * share if self.cancelling.method else share

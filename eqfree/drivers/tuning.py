@@ -13,7 +13,7 @@ from eqfree.drivers.zeros import significance, slope_error
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.memory import memory_error
 from eqfree.estimators.surface import Surface, basis_ladder
-from eqfree.estimators.transient import Velocities, fit_transient
+from eqfree.estimators.transient import fit_transient
 
 # Limits on a burst's activity. Longer bursts waste less on healing, but are less local, and at an
 # unstable root they run away.
@@ -125,7 +125,7 @@ class Tuner:
         memory, self.hurst = noise_memory(surface, survey.pool.largest.central(2048))
         if self.hurst:  # longer bursts may yet show it to be a fast variable
             memory = 0 if self.accepts_memory else clock.rows
-        velocities = Velocities.of(surface.residuals(survey.pool.bursts)).times(gain)
+        velocities = survey.velocities(surface).times(gain)
         transient = fit_transient(velocities, allowance, self.trend)
         remembered = min(int(np.ceil(self.least_healing / clock.step - 1e-6)), clock.rows // 2)
         least = max(memory, remembered, 1)
@@ -250,7 +250,7 @@ class Tuner:
             return self.shorten()
         share = survey.healing / survey.clock.rows
         pace = survey.by_parting((1.0, 0.3))  # noisy differences fix a wide design's shape poorly
-        worth = spent < survey.by_parting((0.1, 0.3)) or survey.copies > 1
+        worth = spent < survey.by_parting((0.1, 0.3)) or bool(survey.cancelling.method)
         if activity.least > LONG * pace and share < 1 / 8 and worth and self.shorten():
             return True
         wasteful = share > 1 / 8 and (self.unsettled_rounds != 1 or survey.parting == 0)

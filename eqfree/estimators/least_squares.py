@@ -22,7 +22,7 @@ class LeastSquares:
 
         Crediting the displacement to the start instead would be biased by the burst's length.
         """
-        return regress_on_paths(bursts, basis, bursts.paths[:, -1] - bursts.paths[:, 0])
+        return regress_on_paths(bursts, basis, bursts.quiet_moves)
 
     def diffusion(self, bursts: Bursts) -> Estimate:
         """Take the slope at a lag on its plateau, and refuse noise that has none."""

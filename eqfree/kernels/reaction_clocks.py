@@ -43,6 +43,8 @@ class Lanes(NamedTuple):
     winners: IntArray
     drawn: WordArray  # the winner's counter
     fresh: FloatArray  # the winner's next exponential
+    velocities: FloatArray  # SWEEP * species rows: the mean rate of change before each event
+    expected: FloatArray  # as ``counts``: the start plus the integral of that rate
 
 
 def new_lanes(species: int, reactions: int) -> Lanes:
@@ -54,7 +56,8 @@ def new_lanes(species: int, reactions: int) -> Lanes:
     history = rows((SWEEP + 1) * species), rows(SWEEP + 1)
     clocks = rows(reactions), rows(reactions), rows(reactions, uint64)
     race = rows(1), rows(1, np.int64), rows(1, uint64), rows(1)
-    return Lanes(*history, *clocks, rows(1, uint64), *race)
+    means = rows(SWEEP * species), rows((SWEEP + 1) * species)
+    return Lanes(*history, *clocks, rows(1, uint64), *race, *means)
 
 
 @inline
@@ -80,6 +83,7 @@ def start_lane(
     lanes.clocks[lane] = 0.0
     for species in range(starts.shape[1]):
         lanes.counts[slot(species, lane)] = starts[burst, species]
+        lanes.expected[slot(species, lane)] = starts[burst, species]
     for reaction in range(len(lanes.left) // LANES):
         counter = _scramble(seed + uint64(reaction) * GOLDEN_STEP, salt)
         lanes.left[slot(reaction, lane)] = _exponential(counter, salt)
@@ -91,6 +95,7 @@ def rewind(lanes: Lanes, species: int) -> None:
     """Begin a new sweep where the last ended."""
     for index in range(species * LANES):
         lanes.counts[uint64(index)] = lanes.counts[slot(SWEEP * species, index)]
+        lanes.expected[uint64(index)] = lanes.expected[slot(SWEEP * species, index)]
     for lane in range(LANES):
         lanes.clocks[uint64(lane)] = lanes.clocks[slot(SWEEP, lane)]
 
@@ -101,7 +106,7 @@ def race(lanes: Lanes, step: int, negligible: float) -> None:
 
     A rate between ``-negligible`` and 0 is rounding error, and counts as 0.
     """
-    _, clocks, rates, left, counters, salts, waits, winners, drawn, fresh = lanes
+    _, clocks, rates, left, counters, salts, waits, winners, drawn, fresh, _, _ = lanes
     reactions = len(rates) // LANES
     for lane in range(LANES):
         waits[lane] = math.inf
@@ -136,7 +141,7 @@ def race(lanes: Lanes, step: int, negligible: float) -> None:
 @borrowing_kernel
 def thin(lanes: Lanes, step: int, actual: FloatArray, negligible: float) -> None:
     """Keep each event with the chance ``actual / rates``, where the rates are upper bounds."""
-    _, clocks, rates, _, _, salts, _, winners, drawn, _ = lanes
+    _, clocks, rates, _, _, salts, _, winners, drawn, _, _, _ = lanes
     for lane in range(LANES):
         winner = winners[lane]
         if winner != NO_REACTION:
@@ -162,3 +167,41 @@ def fire(lanes: Lanes, step: int, species: int, changes: IntArray, amounts: Floa
         row = (step + 1) * species + changes[change, 1]
         for lane in range(LANES):
             counts[slot(row, lane)] += select(winners[lane] == reaction, amount, 0.0)
+
+
+@borrowing_kernel
+def integrate_rates(
+    lanes: Lanes, step: int, species: int, changes: IntArray, amounts: FloatArray
+) -> None:
+    """Advance ``expected`` by the mean change that the rates gave during the latest wait."""
+    rates, waits, velocities, expected = lanes.rates, lanes.waits, lanes.velocities, lanes.expected
+    for index in range(species * LANES):
+        velocities[slot(step * species, index)] = 0.0
+    for change in range(len(amounts)):
+        reaction, amount = changes[change, 0], amounts[change]
+        row = step * species + changes[change, 1]
+        for lane in range(LANES):
+            velocities[slot(row, lane)] += amount * rates[slot(reaction, lane)]
+    for row in range(step * species, (step + 1) * species):
+        for lane in range(LANES):
+            at = slot(row, lane)
+            expected[slot(row + species, lane)] = fma(velocities[at], waits[lane], expected[at])
+
+
+@borrowing_kernel
+def record_martingale(
+    lanes: Lanes, lane: int, step: int, time: float, slopes: FloatArray, record: FloatArray
+) -> None:
+    """Fill the second half of ``record`` with the counts' excess over ``expected`` at ``time``.
+
+    (species, d) ``slopes`` turn it into coarse units. It has mean zero whatever they are.
+    """
+    species, dimension = slopes.shape
+    waited = time - lanes.clocks[slot(step, lane)]
+    for axis in range(dimension):
+        total = 0.0
+        for kind in range(species):
+            at = slot(step * species + kind, lane)
+            excess = lanes.counts[at] - lanes.expected[at] - waited * lanes.velocities[at]
+            total += slopes[kind, axis] * excess
+        record[dimension + axis] = total

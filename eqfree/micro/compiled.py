@@ -13,7 +13,7 @@ from eqfree.core.inputs import as_count, as_point, as_times
 from eqfree.core.seeds import draw_entropy, stream_key
 from eqfree.micro.compiler import stepping
 from eqfree.micro.model import MicroModel
-from eqfree.micro.request import Request, Runner
+from eqfree.micro.request import Reduction, Request, Runner
 
 # Tuples are unrolled, so compile time grows with their length. numba itself stops at 1000.
 LARGEST_STATE = 256
@@ -110,9 +110,14 @@ class CompiledModel(JittedModel):
         self.require_shape("step", stepped, len(z), "as lift does")
         return count
 
+    def variance_reduction(self) -> Reduction:
+        return "antithetic"
+
     def runner(self, request: Request) -> Runner:
         counts = self.step_counts(request.times)
         z = self.trial_state(request)
-        sizes = stepping.Sizes(len(z), self.normals_per_step(z, request.times[0]), request.shape[2])
+        sizes = stepping.Sizes(
+            len(z), self.normals_per_step(z, request.times[0]), request.dimension
+        )
         build = stepping.compiled_runner if self.jit else stepping.interpreted_runner
         return build(self, sizes, counts)

@@ -14,7 +14,7 @@ from eqfree.core.inputs import as_count, as_positive
 from eqfree.core.variables import Variable
 from eqfree.micro.engine import engine_of, run_on_engine
 from eqfree.micro.python_runners import call_labels, run_in_blocks, run_singly
-from eqfree.micro.request import Request, Runner, run_checked
+from eqfree.micro.request import Reduction, Request, Runner, run_checked
 
 # A time counts as a whole number of steps if it is within this share of a step.
 GRID_ROUNDING = 1e-6
@@ -142,6 +142,10 @@ class MicroModel:
         if self._runs_in_blocks():
             return call_labels(request.numbers, self._bursts_per_call())
         return np.arange(len(request))
+
+    def variance_reduction(self) -> Reduction:
+        """Name the option of ``Sampler.sample`` that can cancel this model's noise, if any."""
+        return None
 
     def runs_compiled(self) -> bool:
         """Say whether bursts run in kernels, which release the GIL."""

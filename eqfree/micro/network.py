@@ -15,7 +15,7 @@ from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.variables import Variable, as_variables
 from eqfree.micro.compiled import JittedModel
 from eqfree.micro.compiler.reacting import MOST_EVENTS, Reactor, Stop, TimeWithheld, UnreadableTime
-from eqfree.micro.request import Request, Runner
+from eqfree.micro.request import Reduction, Request, Runner
 
 # Tuples are unrolled, and numba stops at 1000 entries.
 MOST_REACTIONS = 999
@@ -127,10 +127,13 @@ class ReactionNetwork(JittedModel):
                 "from the total, kept as a parameter."
             )
 
+    def variance_reduction(self) -> Reduction:
+        return None if self._overrides("propensity_bounds") else "martingale"
+
     def runner(self, request: Request) -> Runner:
         changes = self._changes()
         self._clock_rates(self._trial_counts(request.starts[0], request.times[0]))
-        reactor = Reactor(self, changes, request.shape[2], self._overrides("propensity_bounds"))
+        reactor = Reactor(self, changes, request.dimension, self._overrides("propensity_bounds"))
 
         def run(request: Request) -> FloatArray:
             counts = _whole_counts(reactor.lift(request), request)

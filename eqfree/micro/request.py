@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike
 from eqfree.core.arrays import FloatArray, IntArray, WordArray
 from eqfree.core.errors import EqfreeError, InputError, SimulationError
 from eqfree.core.inputs import as_point, as_times
+from eqfree.core.seeds import MIRRORED
+
+# How a model that shows its noise lets it be cancelled.
+Reduction: TypeAlias = Literal["antithetic", "martingale"] | None
 
 
 class BurstFault(SimulationError):
@@ -32,20 +36,27 @@ class Request:
     times : (m,) array
     key
         The random stream, as two words.
+    martingale
+        Whether each recorded state is followed by its martingale, in d more columns.
     """
 
     starts: FloatArray
     numbers: IntArray
     times: FloatArray
     key: WordArray
+    martingale: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     @property
+    def dimension(self) -> int:
+        return self.starts.shape[1]
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """The shape of the recorded paths."""
-        return len(self), self.times.size, self.starts.shape[1]
+        return len(self), self.times.size, self.dimension * (2 if self.martingale else 1)
 
     @property
     def duration(self) -> float:
@@ -54,7 +65,7 @@ class Request:
     @property
     def groups(self) -> IntArray:
         """Labels that carry the stream, so that joined ensembles are grouped by shared noise."""
-        return self.numbers + int(self.key[0] >> np.uint64(2))
+        return (self.numbers & ~MIRRORED) + int(self.key[0] >> np.uint64(2))
 
     def part(self, rows: slice | IntArray) -> "Request":
         return attrs.evolve(self, starts=self.starts[rows], numbers=self.numbers[rows])
@@ -66,8 +77,8 @@ class Request:
     @classmethod
     def from_seed(cls, x: ArrayLike, times: ArrayLike, seed: str) -> Self:
         """Build the request for the one burst that has this ``seed``."""
-        match = re.fullmatch(r"([0-9a-f]{16})([0-9a-f]{16})-(\d{1,18})", str(seed))
-        if not match:
+        match = re.fullmatch(r"([0-9a-f]{16})([0-9a-f]{16})-(\d{1,19})", str(seed))
+        if not match or int(match[3]) >= 2 * MIRRORED:
             raise InputError(f"seed must be the text that a SimulationError gives, not {seed!r}.")
         key = np.array([int(match[1], 16), int(match[2], 16)], dtype=np.uint64)
         return cls(as_point(x, "x")[None], np.array([int(match[3])]), as_times(times), key)
@@ -87,6 +98,13 @@ def _as_code(times: FloatArray) -> str:
     if times.size > 20 and np.allclose(times, even, rtol=1e-15, atol=0):
         return f"np.linspace({times[0]}, {times[-1]}, {times.size})"
     return str(times.tolist())
+
+
+def split_records(records: FloatArray, dimension: int) -> tuple[FloatArray, FloatArray | None]:
+    """Return the paths of what a request recorded, and their martingale if it asked for one."""
+    if records.shape[2] == dimension:
+        return records, None
+    return records[..., :dimension].copy(), records[..., dimension:].copy()
 
 
 Runner: TypeAlias = Callable[[Request], FloatArray]

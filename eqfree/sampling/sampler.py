@@ -20,12 +20,12 @@ from eqfree.core.cost import Cost
 from eqfree.core.errors import BudgetExceeded, InputError
 from eqfree.core.inputs import as_count, as_floats, as_positive, as_times
 from eqfree.core.provenance import Provenance
-from eqfree.core.seeds import draw_entropy, stream_key
+from eqfree.core.seeds import MIRRORED, draw_entropy, stream_key
 from eqfree.core.variables import Variable, as_variables, box, unwrap
 from eqfree.micro.identity import identified
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import plain_parameters, with_parameters
-from eqfree.micro.request import Request
+from eqfree.micro.request import Request, split_records
 from eqfree.sampling.blocks import Block
 from eqfree.sampling.execution import rerun, run_request
 from eqfree.sampling.progress import Progress
@@ -76,6 +76,9 @@ class Sampler:
         The seconds that one burst may take. Bursts then run on processes, which can be killed.
     entropy
         In place of ``rng``, the ``provenance.entropy`` of a result to repeat.
+    black_box
+        Whether drivers see only independent coarse paths. By default they cancel a compiled
+        model's noise, wherever a trial shows a gain.
     """
 
     def __init__(
@@ -89,6 +92,7 @@ class Sampler:
         progress: bool | None = None,
         timeout: float | None = None,
         entropy: str | None = None,
+        black_box: bool = False,
     ) -> None:
         if not isinstance(model, MicroModel):
             hint = f" Call it: {model.__name__}()." if isinstance(model, type) else ""
@@ -98,6 +102,7 @@ class Sampler:
         self.workers = Workers(workers, timeout)
         self.budget = None if budget is None else as_positive(budget, "budget")
         self.progress = Progress(progress)
+        self.black_box = black_box
         self._seed = int(rng) if isinstance(rng, numbers.Integral) else None
         self._account = _Account()
         self._store = None if store is None else Store(store)
@@ -164,6 +169,8 @@ class Sampler:
         *,
         stream: int | str | FreshStream | None = None,
         common: ArrayLike | None = None,
+        antithetic: bool = False,
+        martingale: bool = False,
     ) -> Bursts:
         """Run ``n`` bursts from each start, those of the first start first.
 
@@ -177,18 +184,28 @@ class Sampler:
             gives common random numbers.
         common : (k,) array of integers from 0, optional
             Starts with one label share their noise, and the bursts that do share a group.
+        antithetic
+            For a CompiledModel: run each second burst on the negated noise of the one before, in
+            its group. ``n`` must be even.
+        martingale
+            For a ReactionNetwork: record each path's ``martingale``, its excess over what the
+            propensities led one to expect.
         """
         starts, times, n = self._as_starts(x), as_times(times), as_count(n, "n")
         variables = self.variables(starts.shape[1])
         self._admit(starts, times, n)
+        self._admit_reduction(n, antithetic, martingale)
         key = stream_key(
             self.entropy, _stream_name(self.fresh_stream() if stream is None else stream)
         )
-        burst_numbers = (_as_labels(common, len(starts))[:, None] * n + np.arange(n)).ravel()
-        request = Request(np.repeat(starts, n, axis=0), burst_numbers, times, key)
-        paths = unwrap(self._run(request), variables, request.starts)
-        rest = request.starts, request.groups, variables, self.provenance
-        return Bursts.from_checked(times, paths, *rest)
+        burst_numbers = _as_labels(common, len(starts))[:, None] * n + np.arange(n)
+        if antithetic:
+            burst_numbers[:, 1::2] = burst_numbers[:, ::2] | MIRRORED
+        starts = np.repeat(starts, n, axis=0)
+        request = Request(starts, burst_numbers.ravel(), times, key, bool(martingale))
+        paths, known = split_records(self._run(request), request.dimension)
+        rest = starts, request.groups, variables, self.provenance, known
+        return Bursts.from_checked(times, unwrap(paths, variables, starts), *rest)
 
     def _as_starts(self, x: ArrayLike) -> FloatArray:
         starts = np.array(as_floats(x, "x"), ndmin=2, order="C")
@@ -215,6 +232,21 @@ class Sampler:
             raise BudgetExceeded(
                 f"These bursts need micro time {needed:.4g}, but only {self.remaining:.4g} is left "
                 f"of the budget of {self.budget:.4g}."
+            )
+
+    def _admit_reduction(self, n: int, antithetic: bool, martingale: bool) -> None:
+        name, offered = type(self.model).__name__, self.model.variance_reduction()
+        if antithetic and offered != "antithetic":
+            raise InputError(
+                f"antithetic=True negates the normals of an SDEModel or a CompiledModel, and {name} "
+                "is neither."
+            )
+        if antithetic and n % 2:
+            raise InputError(f"Antithetic bursts come in pairs, so n must be even, not {n}.")
+        if martingale and offered != "martingale":
+            raise InputError(
+                "martingale=True needs a ReactionNetwork whose propensities do not depend on "
+                f"time, and {name} is not one."
             )
 
     def _run(self, request: Request) -> FloatArray:
@@ -252,7 +284,7 @@ class Sampler:
             count(len(request) - len(missing), stored=True)
             if not missing.size:
                 return
-            variables = self.variables(request.shape[2])
+            variables = self.variables(request.dimension)
             about = describe_batch(len(request), variables, self.provenance, identity)
             rest = request.part(missing)
             fresh = np.empty(rest.shape)

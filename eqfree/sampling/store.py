@@ -21,7 +21,7 @@ from eqfree.core.provenance import Provenance
 from eqfree.core.variables import Variable
 from eqfree.micro.identity import Identity, identified, noting_outputs
 from eqfree.micro.model import MicroModel
-from eqfree.micro.request import Request, run_checked
+from eqfree.micro.request import Request, run_checked, split_records
 from eqfree.sampling.blocks import Block, read_blocks, write_block
 
 logger = logging.getLogger("eqfree")
@@ -164,7 +164,8 @@ def _joined(blocks: list[Block]) -> Bursts:
     about = blocks[0].about
     variables = [Variable(**fields) for fields in about["variables"]]
     provenance = Provenance(**about["provenance"])
-    return Bursts(blocks[0].request.times, paths, starts, groups, variables, provenance)
+    paths, martingale = split_records(paths, starts.shape[1])
+    return Bursts(blocks[0].request.times, paths, starts, groups, variables, provenance, martingale)
 
 
 def _data_folder(path: PathLike) -> pathlib.Path:

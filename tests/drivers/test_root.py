@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eqfree as eq
-from eqfree.drivers.twins import sample_twins
 
 WELL = eq.load_model("double-well")
 LOW, MIDDLE, HIGH = np.sort(np.roots([-1, 0, 1, 0.2]).real)
@@ -216,7 +215,7 @@ def test_requests_depend_on_neither_workers_nor_budget():
 
 def test_memory_is_bounded_by_banking_the_fits(monkeypatch):
     monkeypatch.setattr("eqfree.drivers.survey.POOL_VALUES", 40_000)
-    root = search(WELL, 0.9, 0.004)
+    root = eq.find_root(eq.Sampler(WELL, rng=0, black_box=True), 0.9, tol=0.004)
     assert max(np.diff([step.bursts for step in root.history])) < 1500
     assert_near(root.x, HIGH)
     # Banked fits must neither overstate what the bursts can tell, nor lose most of it.
@@ -261,10 +260,10 @@ def test_a_blow_up_is_named():
 
 def test_a_spent_budget_leaves_an_honest_partial_result():
     with pytest.raises(eq.BudgetExceeded) as caught:
-        eq.find_root(eq.Sampler(WELL, rng=0, budget=1000), 0.9, tol=0.002)
+        eq.find_root(eq.Sampler(WELL, rng=0, budget=1000), 0.9, tol=0.0002)
     partial = caught.value.result
     assert partial.cost.micro_time <= 1000
-    assert partial.x.half_width[0] > 0.002
+    assert partial.x.half_width[0] > 0.0002
     assert_near(partial.x, HIGH)
 
 
@@ -384,16 +383,6 @@ def test_a_first_burst_that_outlasts_the_slow_scale_is_shortened():
     assert_near(
         search(attrs.evolve(Plane(matrix=(-1, 0, 0, -1)), dt=0.4), [1.2, -2], 0.03).x, [1, -2]
     )
-
-
-@pytest.mark.parametrize("jit", [True, False])
-def test_twins_run_on_negated_noise(jit):
-    sampler = eq.Sampler(Cubic(powers=(0, 0, 0, 0), jit=jit), rng=0)
-    starts, times = np.zeros((70, 1)), np.linspace(0, 0.2, 3)
-    bursts, twins = sample_twins(sampler, starts, times, sampler.fresh_stream(), np.arange(70))
-    assert bursts.paths[:, -1].std() > 0.1
-    assert np.array_equal(twins.paths, -bursts.paths)
-    assert np.array_equal(twins.groups, bursts.groups)
 
 
 def test_twins_beat_the_black_box_limit_under_multiplicative_noise():

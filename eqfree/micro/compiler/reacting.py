@@ -14,8 +14,10 @@ from eqfree.kernels.reaction_clocks import (
     SWEEP,
     Lanes,
     fire,
+    integrate_rates,
     new_lanes,
     race,
+    record_martingale,
     rewind,
     start_lane,
     thin,
@@ -81,11 +83,14 @@ def reaction_loop(
         actual: FloatArray,
         coarse: FloatArray,
         progress: IntArray,
+        probe: FloatArray,
+        slopes: FloatArray,
         paths: FloatArray,
     ) -> tuple[int, int, int]:
         counts, clocks, rates = lanes.counts, lanes.clocks, lanes.rates
         bursts, rows, events = progress[0], progress[1], progress[2]
         negligible = NEGLIGIBLE_EVENTS / elapsed[-1]
+        martingales = paths.shape[2] > dimension
         width = begun = unfinished = min(LANES, len(starts))
         for lane in range(width):
             bursts[lane] = lane
@@ -108,6 +113,8 @@ def reaction_loop(
                         store_lane(actual, lane, reactions, self.propensities(n, time))
                     thin(lanes, step, actual, negligible)
                 fire(lanes, step, species, changes, amounts)
+                if martingales:
+                    integrate_rates(lanes, step, species, changes, amounts)
 
             ended = 0
             for lane in range(width):
@@ -122,6 +129,19 @@ def reaction_loop(
                     store_lane(coarse, 0, dimension, self.restrict(n))
                     for axis in range(dimension):
                         paths[burst, row, axis] = coarse[axis * LANES]
+                    for kind in range(species if martingales and row == 0 else 0):
+                        store_lane(probe, 0, species, n)
+                        probe[kind * LANES] += 1.0
+                        store_lane(
+                            coarse, 0, dimension, self.restrict(load_lane(probe, 0, species))
+                        )
+                        for axis in range(dimension):
+                            slope = coarse[axis * LANES] - paths[burst, 0, axis]
+                            slopes[lane, kind, axis] = slope if math.isfinite(slope) else 0.0
+                    if martingales:
+                        record_martingale(
+                            lanes, lane, step, elapsed[row], slopes[lane], paths[burst, row]
+                        )
                     row += 1
                 ended += rows[lane] < row == len(elapsed)
                 rows[lane] = row
@@ -174,9 +194,10 @@ class Reactor:
         lanes = new_lanes(self.species, self.reactions)
         bursts = starts, request.numbers, request.key, start, request.times - start
         network = self.no_time, self.changes, self.amounts
-        scratch = np.empty_like(lanes.rates), np.empty(paths.shape[2] * LANES)
+        scratch = np.empty_like(lanes.rates), np.empty(request.dimension * LANES)
         progress = np.zeros((3, LANES), np.int64)
-        row, lane, step = self.react(*bursts, *network, lanes, *scratch, progress, paths)
+        slopes = np.empty(self.species * LANES), np.empty((LANES, self.species, request.dimension))
+        row, lane, step = self.react(*bursts, *network, lanes, *scratch, progress, *slopes, paths)
         if row >= 0:
             counts = lanes.counts.reshape(-1, self.species, LANES)[step, :, lane]
             raise Stop(row, tuple(counts), start + lanes.clocks[step * LANES + lane], step == SWEEP)

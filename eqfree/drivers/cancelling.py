@@ -1,0 +1,85 @@
+"""Cancelling a compiled model's noise, where a trial shows that it pays.
+
+The mean of a burst and its antithetic twin is free of the noise that is linear in the normals. A
+network's path less its martingale is free of the noise of the jumps themselves.
+"""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.core.bursts import Bursts
+from eqfree.drivers.clock import Clock
+from eqfree.micro.request import Reduction
+from eqfree.sampling.sampler import FreshStream, Sampler
+
+# Independent bursts in each stage of a trial, and the gain that chance alone shows in under one
+# trial of twenty by then. A first stage that shows none at all ends the trial too.
+TRIAL = ((16, 4.0), (48, 1.6))
+NO_GAIN = 0.7
+LARGEST_GAIN = 1e4
+# Once the everyday noise is cancelled, n bursts may show no sign of an event whose chance is about
+# 1 / n. Errors allow for one that moves a burst by this many standard deviations.
+RARE_EVENT = 10.0
+
+
+@attrs.frozen
+class Cancelling:
+    """How a driver samples, and the factor by which that cuts the variance at equal cost."""
+
+    method: Reduction = None
+    gain: float = 1.0
+
+    @classmethod
+    def tried(cls, sampler: Sampler, x: FloatArray, clock: Clock, healing: int) -> Self:
+        """Measure what the model offers at ``x``, and take it if every variable clearly gains."""
+        offer = cls(None if sampler.black_box else sampler.model.variance_reduction())
+        if not offer.method:
+            return offer
+        moves = np.empty((2, 0, x.size))
+        for count, clear in TRIAL:
+            bursts, twins = offer.sample(sampler, np.tile(x, (count, 1)), clock.times())
+            healed = [part.window(healing) for part in (bursts, twins) if part]
+            plain = healed[0].paths[:, -1] - healed[0].paths[:, 0]
+            quiet = np.mean([part.quiet_moves for part in healed], axis=0)
+            moves = np.hstack([moves, [plain, quiet]])
+            before, after = moves.var(axis=1)[:, np.ptp(moves[0], axis=0) > 0]
+            gains = before / np.maximum(offer.copies * after, before / LARGEST_GAIN)
+            if not gains.size or gains.min() < NO_GAIN:
+                break
+            if gains.min() > clear:
+                return cls(offer.method, float(gains.min()))
+        return cls()
+
+    @property
+    def copies(self) -> int:
+        """The bursts that are run from each start."""
+        return 2 if self.method == "antithetic" else 1
+
+    def sample(
+        self,
+        sampler: Sampler,
+        starts: FloatArray,
+        times: FloatArray,
+        stream: FreshStream | None = None,
+        common: IntArray | None = None,
+    ) -> tuple[Bursts, Bursts | None]:
+        """Run a burst from each of (k, d) starts. Also return their twins, if they have any."""
+        asked = {str(self.method): True} if self.method else {}
+        bursts = sampler.sample(starts, times, self.copies, stream=stream, common=common, **asked)
+        if self.copies == 1:
+            return bursts, None
+        return bursts.select(slice(0, None, 2)), bursts.select(slice(1, None, 2))
+
+    def unseen(self, spread: FloatArray, count: int) -> FloatArray:
+        """Return the error to allow for rare events in the mean of ``count`` bursts.
+
+        ``spread`` is the standard deviation of one plain burst.
+        """
+        return bool(self.method) * spread * min(RARE_EVENT / count, count**-0.5)
+
+    def least_bursts(self, plain: float) -> float:
+        """Return the fewest bursts that do the work of ``plain`` independent ones."""
+        return max(plain / self.gain, min(RARE_EVENT * plain**0.5, plain))
