@@ -4,6 +4,7 @@ import importlib
 import io
 import pkgutil
 from collections.abc import Callable, Sequence
+from types import GenericAlias
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,11 +19,16 @@ Layout = TypeVar("Layout", bound=Callable[[Any], Sequence[Panel]])
 
 PANEL_INCHES = (4.6, 3.6)
 MOST_COLUMNS = 3
-_LAYOUTS: dict[type, Callable[[Any], Sequence[Panel]]] = {}
+# Where each variable has a panel, only this many are drawn.
+MOST_PANELS = 5
+_LAYOUTS: dict[type | GenericAlias, Callable[[Any], Sequence[Panel]]] = {}
 
 
 def panels_of(kind: type) -> Callable[[Layout], Layout]:
-    """Register the function that lists the panels of a kind of result, the main one first."""
+    """Register the function that lists the panels of a kind of result, the main one first.
+
+    For ``list[Record]`` it lists panels that show several together, or none for a row each.
+    """
 
     def register(layout: Layout) -> Layout:
         _LAYOUTS[kind] = layout
@@ -37,19 +43,18 @@ def plot(result: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     Parameters
     ----------
     result
-        Anything that a driver or a fit returns. A list of results gives one row each.
+        A root, orbit, field, branch, trajectory, patch solution, fit, ``Bursts`` or ``Series``.
+        A list gives one row each, but the roots from ``find_roots`` share a panel.
     ax
         Axes to draw in. One takes the main panel; several take the panels in order. By default a
         new figure holds them all: call its ``savefig``, or let a notebook show it.
     """
-    results = result if isinstance(result, list | tuple) else [result]
-    drawings = [(panel, item) for item in results for panel in _panels(item)]
-    if not drawings:
-        raise InputError("There is nothing to plot: the list of results is empty.")
+    rows = _rows(result if isinstance(result, list | tuple) else [result])
+    drawings = [(panel, item) for panels, item in rows for panel in panels]
     if ax is None:
-        axes = _new_axes(len(drawings), len(drawings) // len(results))
+        axes = _new_axes(len(drawings), len(drawings) // len(rows))
     elif isinstance(ax, Axes):
-        axes, drawings = [ax] * len(results), [(_panels(item)[0], item) for item in results]
+        axes, drawings = [ax] * len(rows), [(panels[0], item) for panels, item in rows]
     else:
         axes = list(np.ravel(np.array(ax, dtype=object)))
     for (panel, item), target in zip(drawings, axes, strict=False):
@@ -59,11 +64,22 @@ def plot(result: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     return figure
 
 
-def _panels(result: Any) -> Sequence[Panel]:
+def _rows(results: Sequence[Any]) -> list[tuple[Sequence[Panel], Any]]:
+    """Pair each row's panels with what they draw."""
+    if not results:
+        raise InputError("There is nothing to plot: the list of results is empty.")
     for module in pkgutil.iter_modules(figures.__path__):
         importlib.import_module(f"{figures.__name__}.{module.name}")
+    kinds = tuple({type(result) for result in results})
+    joint_layout = _LAYOUTS.get(GenericAlias(list, kinds))
+    if joint_layout and (panels := joint_layout(results)):
+        return [(panels, results)]
+    return [(_panels(result), result) for result in results]
+
+
+def _panels(result: Any) -> Sequence[Panel]:
     if type(result) not in _LAYOUTS:
-        known = ", ".join(sorted(kind.__name__ for kind in _LAYOUTS))
+        known = ", ".join(sorted(kind.__name__ for kind in _LAYOUTS if isinstance(kind, type)))
         raise InputError(f"eq.plot draws {known}; it cannot draw a {type(result).__name__}.")
     return _LAYOUTS[type(result)](result)
 

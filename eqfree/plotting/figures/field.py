@@ -22,7 +22,7 @@ DRAWN_SITES = 1500
 
 
 @panels_of(CoarseField)
-def field_panels(field: CoarseField) -> Sequence[Panel]:
+def layout(field: CoarseField) -> Sequence[Panel]:
     axes = range(field.dimension)
     if field.dimension == 2:
         maps = [functools.partial(_diffusion_map, axis=axis) for axis in axes]
@@ -65,7 +65,7 @@ def _sites_name(field: CoarseField) -> str:
 def _drift(field: CoarseField, ax: Axes, axis: int) -> None:
     points, where = _section(field, axis)
     ax.axhline(0, color=style.DATA, linewidth=0.6)
-    style.band(ax, points[:, axis], _where_known(field, points, "drift")[:, axis], "95% band")
+    style.band(ax, points[:, axis], _where_known(field, points, "drift")[:, axis], "fit, 95% band")
     counts, edges = np.histogram(
         field.region.sites[:, axis], SITE_BINS, tuple(points[[0, -1], axis])
     )
@@ -76,7 +76,7 @@ def _drift(field: CoarseField, ax: Axes, axis: int) -> None:
         color=style.DATA,
         alpha=0.35,
         linewidth=0,
-        label=_sites_name(field),
+        label=f"where the {_sites_name(field)} are",
     )
     if field.dimension == 1:
         _mark_roots(field, ax)
@@ -106,13 +106,8 @@ def _landscape(field: CoarseField, ax: Axes) -> None:
 
 
 def _mark_roots(field: CoarseField, ax: Axes) -> None:
-    kinds = {
-        True: ("stable", style.ANSWER),
-        False: ("unstable", "white"),
-        None: ("undecided", style.DATA),
-    }
     roots = field.roots()
-    for stable, (name, face) in kinds.items():
+    for stable, (name, face) in style.STABILITY.items():
         if places := [np.append(root.x.value, 0.0) for root in roots if root.stable is stable]:
             across, up = np.array(places).T[:2]
             ax.plot(across, up, "o", color=style.ANSWER, markerfacecolor=face, label=name, zorder=5)

@@ -9,7 +9,7 @@ from eqfree.plotting.dispatch import Panel, panels_of
 
 
 @panels_of(LinearDrift)
-def _layout(fit: LinearDrift) -> list[Panel]:
+def layout(fit: LinearDrift) -> list[Panel]:
     return [_weights, _residuals]
 
 

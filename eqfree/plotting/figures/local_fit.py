@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.results.local_fit import LocalFit
 from eqfree.plotting.dispatch import Panel, panels_of
-from eqfree.plotting.figures.root import MOST_SECTIONS
-from eqfree.plotting.style import ANSWER, DATA, FIT, band, label
+from eqfree.plotting.style import ANSWER, DATA, FIT, MOST_CURVES, band, label
 
 
 @panels_of(LocalFit)
@@ -26,7 +25,7 @@ def draw_plateau(fit: LocalFit, ax: Axes) -> None:
         diffusion, title = fit.diffusion, "Diffusion against lag"
     except ScaleError:
         diffusion, title = None, "No plateau, so no diffusion"
-    for axis, variable in enumerate(fit.variables[:MOST_SECTIONS]):
+    for axis, variable in enumerate(fit.variables[:MOST_CURVES]):
         name, colour = (variable.label, f"C{axis}") if several else ("slope, 95% band", FIT)
         band(ax, curve.lags, curve.slope[:, axis], name, colour)
         if diffusion:

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from eqfree.core.results.orbit import Orbit
 from eqfree.plotting.dispatch import Panel, panels_of
-from eqfree.plotting.figures.root import MOST_SECTIONS, draw_convergence
-from eqfree.plotting.style import ANSWER, FIT, band, label
+from eqfree.plotting.history import draw_convergence
+from eqfree.plotting.style import ANSWER, FIT, MOST_CURVES, band, label
 
 
 @panels_of(Orbit)
@@ -17,7 +17,7 @@ def layout(orbit: Orbit) -> Sequence[Panel]:
 
 def draw_path(orbit: Orbit, ax: Axes) -> None:
     several = len(orbit.variables) > 1
-    for axis, variable in enumerate(orbit.variables[:MOST_SECTIONS]):
+    for axis, variable in enumerate(orbit.variables[:MOST_CURVES]):
         name, colour = (variable.label, f"C{axis}") if several else ("mean path, 95% band", FIT)
         band(ax, orbit.times, orbit.path[:, axis], name, colour)
         ax.plot(orbit.times[[0, -1]], [orbit.x.value[axis]] * 2, "o", color=ANSWER)

@@ -36,8 +36,10 @@ def draw_profiles(solution: PatchSolution, ax: Axes, field: int) -> None:
 
 def draw_lattice(solution: PatchSolution, ax: Axes, field: int) -> None:
     last = solution.reached - 1
-    ax.plot(solution.centres[0], solution.u.value[last, :, field], ":", color=DATA)
-    ax.plot(solution.points[0].T, solution.micro[..., field].T, color=ANSWER, linewidth=2)
+    coarse, lattice = solution.u.value[last, :, field], solution.micro[..., field].ravel()
+    ax.plot(solution.centres[0], coarse, ":", color=DATA, label="coarse field")
+    ax.plot(solution.points[0].ravel(), lattice, ".", color=ANSWER, label="simulated points")
+    ax.legend(fontsize="small")
     label(ax, "x", solution.variables[field].label, f"Patches at t = {solution.times[last]:.4g}")
 
 

@@ -17,7 +17,7 @@ MOST_PERIODS = 20
 
 
 @panels_of(PeriodicFOUFit)
-def _layout(fit: PeriodicFOUFit) -> list[Panel]:
+def layout(fit: PeriodicFOUFit) -> list[Panel]:
     if fit.starts is not None:
         return [_cycle, _residuals_by_start, _residuals_by_phase, _quantiles]
     return [_series, _cycle, _residuals_by_time, _residuals_by_phase, _correlation, _quantiles]

@@ -7,10 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from eqfree.core.results.trajectory import Trajectory
-from eqfree.plotting.dispatch import Panel, panels_of
+from eqfree.plotting.dispatch import MOST_PANELS, Panel, panels_of
 from eqfree.plotting.style import ANSWER, DATA, FIT, band, label
-
-MOST_PANELS = 5
 
 
 @panels_of(Trajectory)

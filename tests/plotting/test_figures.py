@@ -1,4 +1,4 @@
-"""Figures of roots, orbits and local fits."""
+"""Figures of roots, orbits, local fits, bursts and series."""
 
 import io
 
@@ -57,3 +57,25 @@ def test_an_orbit_is_drawn_over_one_period():
 def test_other_objects_are_refused():
     with pytest.raises(eq.InputError, match="cannot draw a float"):
         eq.plot(1.0)
+
+
+def test_the_roots_of_a_box_share_a_panel_and_those_of_searches_do_not(root):
+    roots = eq.find_roots(eq.Sampler(eq.load_model("double-well"), rng=0), (-1.5, 1.5), tol=0.05)
+    (ax,) = eq.plot(roots).axes
+    drawn = sorted(tuple(bars.lines[0].get_xydata()[0]) for bars in ax.containers)
+    assert drawn == [(root.x.value[0], root.rates.value[0]) for root in roots]
+    assert ax.get_legend_handles_labels()[1] == ["stable", "unstable"]
+    assert len(eq.plot([root, root]).axes) == 6
+
+
+def test_many_bursts_are_thinned_and_keep_every_start():
+    starts = np.repeat([0.0, 1.0, 2.0], 400)
+    (ax,) = eq.plot(eq.Bursts([0, 1], np.column_stack([starts, starts + 1]))).axes
+    assert ax.get_title() == "50 of 1,200 bursts"
+    assert {line.get_ydata()[0] for line in ax.lines} == {0, 1, 2}
+
+
+def test_a_series_is_drawn_against_its_time_with_gaps_open(tmp_path):
+    (tmp_path / "gauge.csv").write_text("time,level\n0,1\n2,3\n4,2\n8,5\n")
+    (ax,) = eq.plot(eq.read_series(tmp_path / "gauge.csv")).axes
+    np.testing.assert_array_equal(ax.lines[0].get_data(), [[0, 2, 4, 6, 8], [1, 3, 2, np.nan, 5]])
