@@ -5,7 +5,17 @@ import attrs
 
 @attrs.frozen
 class Cost:
-    """Bursts asked for, how many of them came from a store, their summed length, and wall time."""
+    """What has been simulated.
+
+    Attributes
+    ----------
+    bursts, reused
+        The bursts that were asked for, and how many of them came from a store.
+    micro_time
+        Their summed length, in the model's unit of time.
+    seconds
+        The wall-clock time spent simulating.
+    """
 
     bursts: int = 0
     reused: int = 0

@@ -44,10 +44,10 @@ class LocalFit:
     Attributes
     ----------
     drift : (d,) Estimate
-    diffusion : (d, d) Estimate
-        Raises ``ScaleError`` where the noise has memory, and so no diffusion limit.
-    jacobian : (d, d) Estimate
-        Raises ``InputError`` where the starts do not vary along every axis.
+    scales
+        The burst length, the healing time and the reach of the starts.
+    curve
+        The diffusion estimate against lag, which ``eq.plot`` draws.
     converged
         False for the partial result of a driver that has not ended.
     """
@@ -65,12 +65,14 @@ class LocalFit:
 
     @property
     def diffusion(self) -> Estimate:
+        """The (d, d) sigma sigma^T. Noise with memory has none, and raises ``ScaleError``."""
         if isinstance(self._diffusion, Unresolved):
             raise ScaleError(self._diffusion.reason, self)
         return self._diffusion
 
     @property
     def jacobian(self) -> Estimate:
+        """The (d, d) slope of the drift. Raises ``InputError`` unless the starts span all axes."""
         if isinstance(self._jacobian, Unresolved):
             raise InputError(self._jacobian.reason, self)
         return self._jacobian

@@ -32,6 +32,8 @@ class Orbit:
         The mean path from the fixed point over one period.
     converged
         False for the partial result of a search that has not ended.
+    history
+        The batches of the search.
     """
 
     x: Estimate

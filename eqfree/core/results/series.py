@@ -38,6 +38,7 @@ class Series:
 
     @property
     def times(self) -> FloatArray | None:
+        """The (N,) time of each row, or None without a time column."""
         if self.dt is None or self.start is None:
             return None
         return self.start + self.dt * np.arange(len(self.values))

@@ -9,7 +9,10 @@ from eqfree.core.variables import Variable
 
 @attrs.frozen(eq=False)
 class SubsampledQV:
-    """The quadratic variation per unit time at ``lag``. Its interval includes that lag's bias."""
+    """The quadratic variation per unit time at ``lag``, as ``diffusion``.
+
+    Its interval includes that lag's bias.
+    """
 
     diffusion: Estimate
     lag: float
@@ -22,7 +25,10 @@ class SubsampledQV:
 
 @attrs.frozen(eq=False)
 class SubsampledDrift:
-    """The weight of each basis function at ``lag``. The intervals include that lag's bias."""
+    """The weight of each basis function at ``lag``, as ``coefficients``.
+
+    The intervals include that lag's bias.
+    """
 
     coefficients: Estimate
     lag: float
