@@ -16,7 +16,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import student_quantile
-from eqfree.estimators.path_regression import dense_labels
+from eqfree.estimators.groups import dense_labels
 from eqfree.estimators.regression import MOST_BLOCKS
 
 WANTED_BLOCKS = 32

@@ -15,7 +15,8 @@ from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.results.local_fit import LagCurve
 from eqfree.core.uncertainty import student_quantile, widened
-from eqfree.estimators.path_regression import dense_labels, group_sums
+from eqfree.estimators.groups import dense_labels, group_sums
+from eqfree.kernels.fitting.increments import sum_squared_gaps
 
 # Relative variances of a slope above which it is not used, and not trusted to veto a plateau.
 USABLE_VARIANCE = 0.5
@@ -123,21 +124,26 @@ class Displacement:
 def centred(bursts: Bursts) -> tuple[FloatArray, IntArray]:
     """Remove the mean path or, from a lone group, its chord. Also return dense group labels."""
     labels = dense_labels(bursts.groups)
-    paths = bursts.paths - bursts.paths[:, :1]
+    # With the bursts along the last axis in memory, every sum below runs over long rows.
+    paths = np.array(bursts.paths.T, order="C")
     # Rounding would otherwise pass for noise in a deterministic model.
-    rounding = 16 * np.spacing(np.abs(bursts.paths[:, -1]).max(axis=0))
+    rounding = 16 * np.spacing(np.abs(paths[:, -1]).max(axis=1))
+    paths -= paths[:, :1].copy()
     if labels.max() == 0:
         paths -= paths[:, -1:] * np.linspace(0, 1, paths.shape[1])[:, None]
     else:
-        paths -= paths.mean(axis=0)
-        paths /= np.sqrt(1 - np.square(np.bincount(labels) / len(labels)).sum())
-    return paths * (np.abs(paths[:, -2:]).max(axis=(0, 1)) > rounding), labels
+        paths -= paths.mean(axis=2, keepdims=True)
+        paths *= 1 / np.sqrt(1 - np.square(np.bincount(labels) / len(labels)).sum())
+    paths[np.abs(paths[:, -2:]).max(axis=(1, 2)) <= rounding] = 0.0
+    return paths.T, labels
 
 
-def mean_square_displacement(paths: FloatArray, lag: int) -> FloatArray:
-    """Average the squared ``lag``-step increments of (n, m, d) paths, as (d,)."""
-    increments = (paths[:, lag:] - paths[:, :-lag]).reshape(-1, paths.shape[2])
-    return np.einsum("ij,ij->j", increments, increments) / len(increments)
+def mean_square_displacement(paths: FloatArray, lags: IntArray) -> FloatArray:
+    """Average the squared increments of (n, m, d) paths over each of k lags, as (k, d)."""
+    count, rows, dimension = paths.shape
+    sums = np.empty((len(lags), dimension))
+    sum_squared_gaps(np.ascontiguousarray(paths.T).reshape(dimension, -1), count * lags, sums)
+    return sums / (count * (rows - lags))[:, None]
 
 
 def measure_displacement(bursts: Bursts) -> Displacement:
@@ -154,13 +160,14 @@ def measure_displacement(bursts: Bursts) -> Displacement:
     covariance = covariance / max(labels.max(), 1)
     count = max(int(np.sum(np.diag(covariance) <= USABLE_VARIANCE)), 1)
     lags, covariance = lags[:count], covariance[:count, :count]
-    squares = {lag: mean_square_displacement(paths, lag) for lag in {*lags, *(2 * lags)}}
-    spans = (lags * bursts.step)[:, None]
-    chords = np.array([squares[lag] for lag in lags]) / spans
-    slopes = np.array([squares[2 * lag] for lag in lags]) / spans - chords
+    needed = np.array(sorted({*lags.tolist(), *(2 * lags).tolist()}))
+    squares, step = mean_square_displacement(paths, needed), bursts.step
+    spans = (lags * step)[:, None]
+    chords = squares[needed.searchsorted(lags)] / spans
+    slopes = squares[needed.searchsorted(2 * lags)] / spans - chords
     if alone:
         slopes /= _chord_loss(lags, steps)[:, None]
-    return Displacement(paths, labels, bursts.step, lags, chords[0], slopes, chords, covariance)
+    return Displacement(paths, labels, step, lags, chords[0], slopes, chords, covariance)
 
 
 def _chord_loss(lag: IntArray, steps: int) -> FloatArray:
@@ -197,9 +204,10 @@ def _brownian_covariance(steps: int, top: int) -> tuple[IntArray, FloatArray]:
 
 def slope_of_each(paths: FloatArray, lag: int, step: float) -> FloatArray:
     """Return the slope matrix of each of (n, m, d) paths, as (n, d, d)."""
-    short, long = paths[:, lag:] - paths[:, :-lag], paths[:, 2 * lag :] - paths[:, : -2 * lag]
-    squares = [np.swapaxes(moves, 1, 2) @ moves / moves.shape[1] for moves in (short, long)]
-    return (squares[1] - squares[0]) / (lag * step)
+    series = np.ascontiguousarray(paths.T)
+    short, long = (series[:, span:] - series[:, :-span] for span in (lag, 2 * lag))
+    squares = [np.einsum("imn,jmn->ijn", moves, moves) / moves.shape[1] for moves in (short, long)]
+    return ((squares[1] - squares[0]) / (lag * step)).transpose(2, 0, 1)
 
 
 def plateau_diffusion(measured: Displacement) -> Estimate:

@@ -1,19 +1,26 @@
 """Regressing what bursts did on a basis, integrated along their paths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Basis, Coefficients
+from eqfree.core.basis import Basis, Coefficients, Monomials, sum_of_squares
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
+from eqfree.estimators.groups import Terms, group_means
+from eqfree.estimators.groups import dense_labels as dense_labels
+from eqfree.estimators.groups import group_sums as group_sums
 from eqfree.estimators.regression import equilibrated, solve_rows
+from eqfree.kernels.fitting.increments import subtract_integral
+from eqfree.kernels.fitting.monomials import add_polynomial, add_weighted_sums
 
 # A basis is evaluated on this many values at once, so that the work stays in the cache.
 CHUNK_VALUES = 100_000
 FEWEST_POINTS = 2048
+# The bursts that a kernel takes side by side. A power of two would make its rows share cache sets.
+LANES = 136
 # A share of unshared noise under this biases a plain regression by less than 0.1% per burst.
 FREE_OF_NOISE = 1e-3
 
@@ -41,21 +48,6 @@ def cut_into_pieces(bursts: Bursts, lag: int, length: int, independent: bool) ->
     return Pieces.from_checked(times, paths, starts, groups, bursts.variables, bursts.provenance)
 
 
-def dense_labels(groups: IntArray) -> IntArray:
-    return np.unique(groups, return_inverse=True)[1]
-
-
-def group_sums(values: FloatArray, labels: IntArray) -> FloatArray:
-    """Add up the rows that share a dense label."""
-    flat = values.reshape(len(values), -1)
-    if flat.shape[1] <= 32:
-        sums = np.array([np.bincount(labels, column) for column in flat.T], dtype=np.float64).T
-    else:
-        order = np.argsort(labels, kind="stable")
-        sums = np.add.reduceat(flat[order], np.flatnonzero(np.diff(labels[order], prepend=-1)))
-    return sums.reshape(-1, *values.shape[1:])
-
-
 def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatArray]]:
     """Yield runs of bursts, with the basis along their paths as (p, bursts, m)."""
     functions = basis(bursts.paths[0, 0]).size
@@ -65,20 +57,36 @@ def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatAr
         yield rows, basis(bursts.paths[rows]).transpose(2, 0, 1)
 
 
+def _for_kernel(basis: Monomials) -> tuple[FloatArray, IntArray, FloatArray]:
+    frame = np.empty((2, basis.centre.size))
+    frame[0], frame[1] = basis.centre, basis.scale
+    return frame, basis.recipe, np.empty((sum(basis.powers.shape), LANES))
+
+
 def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
     """Integrate each basis function along each path by the trapezoid rule, as (n, p)."""
-    weights = np.convolve(np.diff(bursts.times), [0.5, 0.5])
-    return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
+    weights = np.convolve(bursts.times[1:] - bursts.times[:-1], [0.5, 0.5])
+    if type(basis) is not Monomials:
+        return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
+    sums = np.zeros((len(basis.powers), len(bursts)))
+    add_weighted_sums(bursts.paths, weights, *_for_kernel(basis), sums)
+    return sums.T
 
 
 def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts:
-    """Subtract from each path the integral of a fitted drift along it."""
-    paths, halves = bursts.paths.copy(), np.diff(bursts.times) / 2
-    for rows, values in _basis_values(bursts, basis):
-        drift = (coefficients.T @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
-        steps = (drift[:, :, 1:] + drift[:, :, :-1]) * halves
-        paths[rows, 1:] -= np.cumsum(steps, axis=2).transpose(1, 2, 0)
-    return bursts.with_paths(paths)
+    """Subtract from each path the integral of a fitted drift along it.
+
+    The new paths are stored with the bursts along the last axis, where sums over them are fast.
+    """
+    count, rows, dimension = bursts.paths.shape
+    drift = np.zeros((rows, dimension, count))
+    if type(basis) is Monomials:
+        add_polynomial(bursts.paths, np.ascontiguousarray(coefficients), *_for_kernel(basis), drift)
+    else:
+        for run, values in _basis_values(bursts, basis):
+            drift[:, :, run] = np.tensordot(coefficients, values, (0, 0)).transpose(2, 0, 1)
+    subtract_integral(bursts.paths, np.ascontiguousarray(bursts.times), np.empty((2, LANES)), drift)
+    return bursts.with_paths(drift.transpose(2, 0, 1))
 
 
 def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coefficients:
@@ -88,29 +96,22 @@ def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coe
     curvatures almost free of it. Generalised least squares weights those differences by how
     closely the bursts did follow each other, so nothing is lost where they did not.
     """
-    labels = dense_labels(bursts.groups)
-    sizes = np.bincount(labels)
-    if len(sizes) < 2:
+    if (bursts.groups == bursts.groups[0]).all():
         raise InputError("Errors are taken across groups of bursts, so at least two are needed.")
-    regressors, instruments = path_integrals(bursts, basis), basis(bursts.starts)
+    integrals = path_integrals(bursts, basis)
     # A later piece's start holds an earlier one's noise, so pieces must not be differenced.
-    if len(sizes) == len(bursts) or isinstance(bursts, Pieces):
-        return solve_rows(instruments, regressors, responses, labels)
-    # Twins, from one start in one group, are a single sample whatever their correlation.
-    order = np.lexsort((*bursts.starts.T, labels))
-    keys = np.column_stack([labels, bursts.starts])[order]
-    firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
-    if len(firsts) < len(bursts):
-        counts = np.diff(firsts, append=len(bursts))[:, None]
-        regressors, responses = (
-            np.add.reduceat(x[order], firsts) / counts for x in (regressors, responses)
-        )
-        instruments, labels = instruments[order[firsts]], labels[order[firsts]]
-    if len(sizes) < len(labels):
-        instruments = _group_instruments(
-            instruments, regressors, responses, labels, bursts.duration
-        )
-    return solve_rows(instruments, regressors, responses, labels)
+    if isinstance(bursts, Pieces):
+        return solve_rows(basis(bursts.starts), integrals, responses, dense_labels(bursts.groups))
+    terms = Terms.of(bursts)
+    rows = basis(terms.starts), terms.sums(integrals), terms.sums(responses)
+    if not terms.shares_noise:
+        return solve_rows(*rows, terms.blocks)
+
+    def variance_after(coefficients: FloatArray) -> FloatArray:
+        return terms.mean_square(responses - integrals @ coefficients)
+
+    instruments = _group_instruments(*rows, terms.labels, bursts.duration, variance_after)
+    return solve_rows(instruments, *rows[1:], terms.blocks)
 
 
 def _group_instruments(
@@ -119,25 +120,25 @@ def _group_instruments(
     responses: FloatArray,
     labels: IntArray,
     duration: float,
+    variance_after: Callable[[FloatArray], FloatArray],
 ) -> FloatArray:
     """Weight the differences within groups against the groups' means."""
-    sizes = np.bincount(labels)
-    means, path_means = (
-        (group_sums(x, labels) / sizes[:, None])[labels] for x in (starts, regressors)
-    )
+    sizes, means = np.bincount(labels)[labels, None], group_means(starts, labels)
+    path_gaps, response_gaps = (x - group_means(x, labels) for x in (regressors, responses))
+    freedom = len(labels) - labels[-1] - 1
 
     def weighted(within: FloatArray, unshared: float) -> FloatArray:
-        return within + (unshared / (unshared + sizes[labels] * (1 - unshared)))[:, None] * means
+        return within + unshared / (unshared + sizes * (1 - unshared)) * means
 
     def unshared_after(within: FloatArray, unshared: float) -> float:
         trial = weighted(within, unshared).T
-        rough = np.linalg.lstsq(*equilibrated(trial @ regressors, trial @ responses))[0]
-        return unshared_noise(responses - regressors @ rough, labels)
+        rough = _rough_solution(*equilibrated(trial @ regressors, trial @ responses))
+        inside = sum_of_squares(response_gaps - path_gaps @ rough) / freedom
+        return _mean_share(inside, variance_after(rough))
 
     # Differences that are free of noise need no instruments. That matters, since a start predicts
     # the high powers of a noisy path only weakly.
-    own = (regressors - path_means) / duration
-    own[:, np.ptp(starts, axis=0) == 0] = 0.0
+    own = path_gaps * ((starts != starts[0]).any(axis=0) / duration)
     unshared = unshared_after(own, 0.01)
     # The weights let a little noise into the slopes, which hides how small the share truly is.
     for tried in (0.01, 1e-4):
@@ -148,11 +149,21 @@ def _group_instruments(
     return weighted(starts - means, unshared)
 
 
+def _rough_solution(cross: FloatArray, response: FloatArray) -> FloatArray:
+    try:
+        return np.linalg.solve(cross, response)
+    except np.linalg.LinAlgError:
+        return np.linalg.lstsq(cross, response)[0]
+
+
 def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:
     """Return the share of a burst's variance that the rest of its group does not have."""
-    sizes = np.bincount(labels)
-    within = residuals - (group_sums(residuals, labels) / sizes[:, None])[labels]
-    inside = np.square(within).sum(axis=0) / max(len(labels) - len(sizes), 1)
-    total = np.square(residuals).mean(axis=0)
-    shares = inside[total > 0] / total[total > 0]
-    return float(np.clip(shares.mean(), 1e-13, 1.0)) if shares.size else 1.0
+    inside = sum_of_squares(residuals - group_means(residuals, labels))
+    freedom = max(len(labels) - labels.max() - 1, 1)
+    return _mean_share(inside / freedom, sum_of_squares(residuals) / len(labels))
+
+
+def _mean_share(inside: FloatArray, total: FloatArray) -> float:
+    pairs = zip(inside.tolist(), total.tolist(), strict=True)
+    shares = [part / whole for part, whole in pairs if whole > 0]
+    return min(max(sum(shares) / len(shares), 1e-13), 1.0) if shares else 1.0

@@ -7,11 +7,14 @@ have touched (the lifted start, or a much earlier sample) serve as instruments:
     sum over rows of instrument (response - regressors . coefficients) = 0.
 """
 
+import math
+
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.errors import InputError
+from eqfree.kernels.fitting.jackknife import leave_out_blocks
 
 # With 256 blocks a standard error is good to 4%, and the jackknife's cost is bounded.
 MOST_BLOCKS = 256
@@ -21,11 +24,26 @@ class Undetermined(InputError):
     """The data do not fix every coefficient."""
 
 
+def _undetermined(functions: int) -> Undetermined:
+    return Undetermined(
+        f"The data do not determine {functions} basis functions. Lower the degree, "
+        "or supply more bursts from more starts."
+    )
+
+
 def equilibrated(cross: FloatArray, response: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Bring the equations to one size, so that pivoting is not misled by their weights."""
-    sizes = np.abs(cross).reshape(-1, *cross.shape[-2:]).max(axis=(0, 2))[:, None]
+    sizes = np.abs(cross)
+    sizes = (sizes.max(axis=0) if cross.ndim == 3 else sizes).max(axis=1, keepdims=True)
     sizes[sizes == 0] = 1.0
     return cross / sizes, response / sizes
+
+
+def _jackknifed(values: FloatArray, changes: FloatArray) -> Coefficients:
+    blocks = len(changes)
+    changes -= changes.mean(axis=0)
+    changes *= math.sqrt((blocks - 1) / blocks)
+    return Coefficients(values, changes, blocks - 1)
 
 
 def solve_blocks(cross: FloatArray, response: FloatArray) -> Coefficients:
@@ -38,7 +56,6 @@ def solve_blocks(cross: FloatArray, response: FloatArray) -> Coefficients:
     response : (blocks, p, d) array
         Sums of instrument times response.
     """
-    blocks = len(cross)
     cross, response = equilibrated(cross, response)
     total = cross.sum(axis=0)
     try:
@@ -46,12 +63,8 @@ def solve_blocks(cross: FloatArray, response: FloatArray) -> Coefficients:
         # Solving for the change, from each block's residual, keeps small errors free of rounding.
         changes = np.linalg.solve(total - cross, cross @ values - response)
     except np.linalg.LinAlgError:
-        raise Undetermined(
-            f"The data do not determine {len(total)} basis functions. Lower the degree, "
-            "or supply more bursts from more starts."
-        ) from None
-    deviations = (changes - changes.mean(axis=0)) * np.sqrt((blocks - 1) / blocks)
-    return Coefficients(values, deviations, blocks - 1)
+        raise _undetermined(len(total)) from None
+    return _jackknifed(values, changes)
 
 
 def solve_rows(
@@ -66,11 +79,19 @@ def solve_rows(
     clusters : (n,) array
         Labels from 0 up, with none unused. Rows with one label may be correlated.
     """
+    size, outputs = regressors.shape[1], responses.shape[1]
     blocks = (clusters % MOST_BLOCKS).astype(np.uint8)
-    order = np.argsort(blocks, kind="stable")
-    ends = np.cumsum(np.bincount(blocks))
-    left = instruments[order]
-    right = np.hstack([regressors, responses])[order]
-    sums = np.array([left[a:b].T @ right[a:b] for a, b in zip([0, *ends], ends, strict=False)])
-    size = regressors.shape[1]
-    return solve_blocks(sums[:, :, :size], sums[:, :, size:])
+    counts = np.bincount(blocks)
+    right = np.concatenate([instruments.T @ responses, np.eye(size)], axis=1)
+    try:
+        solved = np.linalg.solve(*equilibrated(instruments.T @ regressors, right))
+    except np.linalg.LinAlgError:
+        raise _undetermined(size) from None
+    values, inverse = solved[:, :outputs].copy(), solved[:, outputs:]
+    data = np.empty((len(blocks), size + outputs))
+    data[:, :size], data[:, size:] = regressors, responses - regressors @ values
+    order, edges = blocks.argsort(kind="stable"), np.append(0, counts.cumsum())
+    table, changes = np.empty((size, size + outputs)), np.zeros((len(counts), outputs, size))
+    if not leave_out_blocks(instruments @ inverse.T, data, order, edges, table, changes):
+        raise _undetermined(size)
+    return _jackknifed(values, np.ascontiguousarray(changes.swapaxes(1, 2)))

@@ -8,7 +8,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.uncertainty import Uncertain
-from eqfree.estimators.path_regression import dense_labels, group_sums
+from eqfree.estimators.groups import dense_labels, group_sums
 from eqfree.estimators.regression import MOST_BLOCKS
 
 MOST_SEGMENTS = 32
@@ -42,9 +42,8 @@ class Velocities:
         steps = residuals.times.size - 1
         edges = np.unique(np.linspace(0, steps, min(steps, MOST_SEGMENTS) + 1).round().astype(int))
         blocks = dense_labels(residuals.groups) % MOST_BLOCKS
-        sums = np.diff(
-            group_sums(residuals.paths[:, edges] - residuals.paths[:, :1], blocks), axis=1
-        )
+        moves = group_sums(residuals.paths - residuals.paths[:, :1], blocks)
+        sums = np.diff(moves[:, edges], axis=1)
         sums /= np.diff(residuals.times[edges])[:, None] * len(residuals)
         mean = sums.sum(axis=0)
         shares = np.bincount(blocks)[:, None, None] / len(residuals)

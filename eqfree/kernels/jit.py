@@ -1,11 +1,13 @@
 """How eqfree's kernels are compiled."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+from numba.core.sigutils import normalize_signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,6 +23,30 @@ def kernel(function: Function, **options: Any) -> Function:
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
     return dispatcher
+
+
+def typed_kernel(
+    inputs: Sequence[str], outputs: Sequence[str], **options: Any
+) -> Callable[[Function], Function]:
+    """Make a kernel of arrays with these numba types, those that it only reads first.
+
+    A plain kernel is compiled again for each layout, and for read-only arrays. This one is
+    compiled once, on first call.
+    """
+
+    def decorate(function: Function) -> Function:
+        @functools.cache
+        def compiled() -> Any:
+            types, _ = normalize_signature(f"({', '.join([*inputs, *outputs])},)")
+            read = [array.copy(readonly=True) for array in types[: len(inputs)]]
+            dispatcher: Any = kernel(function, no_cfunc_wrapper=True, **options)
+            dispatcher.compile((*read, *types[len(inputs) :]))
+            dispatcher.disable_compile()
+            return dispatcher
+
+        return cast(Function, functools.wraps(function)(lambda *arrays: compiled()(*arrays)))
+
+    return decorate
 
 
 def inline(function: Function, **options: Any) -> Function:

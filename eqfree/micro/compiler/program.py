@@ -47,8 +47,8 @@ def loop_compiler(model: MicroModel) -> Callable[..., Callable[..., Any]]:
 @functools.cache
 def _own_source() -> str:
     """Digest the code that is compiled in with a model's, since numba watches one file only."""
-    folders = [pathlib.Path(eqfree.kernels.__file__).parent, pathlib.Path(__file__).parents[1]]
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+    kernels, micro = pathlib.Path(eqfree.kernels.__file__).parent, pathlib.Path(__file__).parents[1]
+    files = sorted([*kernels.glob("*.py"), *micro.rglob("*.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -1,0 +1,1 @@
+"""The inner loops of the fits to bursts. No model is compiled with them."""
