@@ -2,6 +2,8 @@
 
 from typing import Any
 
+MOST_SHOWN = 20
+
 
 class EqfreeError(Exception):
     """A failure, with its cause and what to change.
@@ -19,7 +21,13 @@ class InputError(EqfreeError, ValueError):
 
 
 class SimulationError(EqfreeError):
-    """A burst failed: it raised, or gave NaN, an infinity or the wrong shape."""
+    """A burst failed: it raised, or gave NaN, an infinity or the wrong shape.
+
+    Where the burst is known, ``start`` and ``times`` hold its arguments for ``model.replay``.
+    """
+
+    start: Any = None
+    times: Any = None
 
 
 class ConvergenceError(EqfreeError):
@@ -32,3 +40,11 @@ class BudgetExceeded(EqfreeError):
 
 class ScaleError(EqfreeError):
     """Fast and slow dynamics cannot be told apart, so no coarse equation is resolved."""
+
+
+def shown(values: Any) -> str:
+    """Write a flat array for a message: in full, or its ends if it is long."""
+    if len(values) <= MOST_SHOWN:
+        return str(values.tolist())
+    ends = [*values[:3].tolist(), "...", *values[-3:].tolist()]
+    return f"[{', '.join(map(str, ends))}] ({len(values):,} values)"

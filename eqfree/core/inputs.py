@@ -1,7 +1,9 @@
 """Turning users' arguments into checked arrays and numbers."""
 
 import difflib
+import math
 import numbers
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,23 +12,47 @@ from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
+from eqfree.core.limits import MOST_COARSE_VARIABLES, MOST_VALUES, require_size
 
 
 def as_floats(values: ArrayLike, name: str, *, gaps: bool = False) -> FloatArray:
-    """Return ``values`` as finite float64. With ``gaps``, NaN is allowed. May share memory."""
+    """Return ``values`` as finite float64. May share memory.
+
+    With ``gaps``, NaN is allowed, and masked entries become NaN.
+    """
+    # A memory map, an HDF5 data set or a range knows its size without being read.
+    size = len(values) if isinstance(values, range) else math.prod(getattr(values, "shape", ()))
+    require_size(f"values in {name}", size, MOST_VALUES, "Thin them, or take a part.")
     try:
-        if np.iscomplexobj(values):
-            raise TypeError("they are complex")
-        array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+        array = _real_array(values)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be real numbers in a regular array: {error}") from None
     good = ~np.isinf(array) if gaps else np.isfinite(array)
     if not good.all():
-        index = np.argwhere(~good)[0]
-        kind = "NaN" if np.isnan(array[tuple(index)]) else "an infinity"
-        place = f" at index {', '.join(map(str, index))}" if index.size else ""
+        index = np.unravel_index(good.argmin(), good.shape)
+        kind = "NaN" if np.isnan(array[index]) else "an infinity"
+        place = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} must be finite, but holds {kind}{place}.")
     return array
+
+
+def _real_array(values: Any) -> FloatArray:
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise TypeError("they are complex")
+    if array.dtype.kind in "mM":
+        raise TypeError("they are dates or durations. Divide by a unit, as np.timedelta64(1, 's')")
+    array = array.astype(np.float64, copy=False)
+    masked = isinstance(values, np.ndarray) and hasattr(values, "mask")
+    return np.where(values.mask, np.nan, array) if masked else array
+
+
+def as_number(value: ArrayLike, name: str) -> float:
+    """Return one finite number."""
+    array = as_floats(value, name)
+    if array.size != 1:
+        raise InputError(f"{name} must be one number, not {value!r}.")
+    return float(array.item())
 
 
 def as_point(x: ArrayLike, name: str, dimension: int | None = None) -> FloatArray:
@@ -34,6 +60,7 @@ def as_point(x: ArrayLike, name: str, dimension: int | None = None) -> FloatArra
     point = np.array(as_floats(x, name), ndmin=1)
     if point.ndim != 1 or point.size == 0:
         raise InputError(f"{name} must be one coarse state, of shape (d,), not {point.shape}.")
+    require_size(f"coarse variables in {name}", point.size, MOST_COARSE_VARIABLES)
     if dimension is not None and point.size != dimension:
         raise InputError(f"{name} has {point.size} values, for {dimension} coarse variable(s).")
     return point
@@ -47,21 +74,23 @@ def as_positive(value: Any, name: str) -> float:
     return float(array.item())
 
 
-def as_count(value: Any, name: str, least: int = 1) -> int:
-    """Return a whole number of at least ``least``. Floats such as 1e4 are accepted."""
+def as_count(value: Any, name: str, least: int = 1, most: int = sys.maxsize) -> int:
+    """Return a whole number from ``least`` to ``most``. Floats such as 1e4 are accepted."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and float(value).is_integer() and value >= least):
+    if not (is_number and least <= value < math.inf and value == int(value)):
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise InputError(f"{name} = {value!r} is over the limit of {most:,}.")
     return int(value)
 
 
-def as_tolerance(tol: ArrayLike, dimension: int, name: str = "tol") -> FloatArray:
+def as_tolerance(tol: ArrayLike, dimension: int) -> FloatArray:
     """Return a positive half-width per variable, as (d,)."""
-    array = as_floats(tol, name)
+    array = as_floats(tol, "tol")
     if array.ndim > 1 or array.size not in (1, dimension):
-        raise InputError(f"{name} must be one number, or one for each of {dimension} variable(s).")
+        raise InputError(f"tol must be one number, or one for each of {dimension} variable(s).")
     if (array <= 0).any():
-        raise InputError(f"{name} is the half-width of an interval and must be positive: {tol!r}.")
+        raise InputError(f"tol is the half-width of an interval and must be positive: {tol!r}.")
     return np.full(dimension, array)
 
 

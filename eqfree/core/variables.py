@@ -35,6 +35,8 @@ class Variable:
 
     Parameters
     ----------
+    name, unit
+        Shown in printouts, plots and tables. Nothing is converted.
     period
         For an angle. Paths are unwrapped, so they may leave the first period.
     bounds
@@ -48,6 +50,7 @@ class Variable:
 
     @property
     def label(self) -> str:
+        """The name, with the unit in brackets."""
         return f"{self.name} ({self.unit})" if self.unit else self.name
 
 

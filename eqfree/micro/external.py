@@ -101,7 +101,7 @@ class ExternalModel(MicroModel):
             )
         argv = [_as_text(item, workdir) for item in command]
         # The program runs in workdir, but was named from where the user stands.
-        program = shutil.which(workdir / argv[0]) or shutil.which(argv[0])
+        program = shutil.which(str(workdir / argv[0])) or shutil.which(argv[0])
         return [os.path.abspath(program) if program else argv[0], *argv[1:]]
 
 

@@ -28,7 +28,8 @@ import numpy as np
 _COMMON = frozenset({str, float, int, bool, bytes, type(None)})
 _PLAIN = (int, float, complex, str, bytes, range, slice, np.generic, enum.Enum, type(...))
 # These differ in every process, and libraries hold them without the user's asking.
-_AMBIENT = {id(os.environ), id(vars(np.random.mtrand)["_rand"]), id(vars(random)["_inst"])}
+_GLOBAL_DRAWS: tuple[Any, ...] = np.random.random, random.random
+_AMBIENT = {id(os.environ), *(id(draw.__self__) for draw in _GLOBAL_DRAWS)}
 
 
 def fingerprint(subject: Any, *others: Any) -> str:

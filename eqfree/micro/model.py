@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
+from eqfree.core.limits import MOST_COMPILED_STEPS, MOST_STEPS, MOST_VALUES, require_size
 from eqfree.core.variables import Variable
 from eqfree.micro.engine import engine_of, run_on_engine
 from eqfree.micro.python_runners import call_labels, run_in_blocks, run_singly
@@ -104,6 +106,7 @@ class MicroModel:
         return True
 
     def missing(self, what: str) -> InputError:
+        """Build the error for a subclass that does not define ``what``."""
         return InputError(f"{type(self).__name__} must define {what}.")
 
     def time_step(self) -> float:
@@ -116,6 +119,9 @@ class MicroModel:
         """Return the number of steps from ``times[0]`` to each time, refusing any off the grid."""
         dt = self.time_step()
         steps = (times - times[0]) / dt
+        most = MOST_COMPILED_STEPS if self.runs_compiled() else MOST_STEPS
+        advice = "Check that dt and the times have one unit."
+        require_size(f"steps of dt = {dt:g} in a burst", steps[-1], most, advice)
         counts = np.rint(steps)
         rounding = GRID_ROUNDING + 8 * np.spacing(np.abs(times).max()) / dt
         off = (np.abs(steps - counts) > rounding) | (np.diff(counts, prepend=-1) < 1)
@@ -132,7 +138,10 @@ class MicroModel:
         self.step_counts(request.times)
         runner: Runner = functools.partial(run_singly, self.simulate)
         if self._runs_in_blocks():
-            runner = functools.partial(run_in_blocks, self.simulate_many, self._bursts_per_call())
+            size = self._bursts_per_call()
+            values, advice = size * math.prod(request.shape[1:]), "Lower bursts_per_call."
+            require_size("values from one call of simulate_many", values, MOST_VALUES, advice)
+            runner = functools.partial(run_in_blocks, self.simulate_many, size)
         if self.defines("build_engine"):
             runner = functools.partial(run_on_engine, self, runner)
         return runner

@@ -32,6 +32,8 @@ def kill_group(leader: int) -> None:
 
 
 def guard() -> None:
+    # On Windows, Ctrl-C reaches every process of the console.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     running: set[int] = set()
     for line in sys.stdin:
         (running.add if line.startswith("+") else running.discard)(int(line[1:]))

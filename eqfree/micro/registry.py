@@ -22,7 +22,10 @@ def available_models() -> list[str]:
 
 
 def load_model(name: str, /, **parameters: Any) -> MicroModel:
-    """Build a model from a registered name, ``module:Class`` or ``file.py:Class``."""
+    """Build a model from a registered name, ``module:Class`` or ``file.py:Class``.
+
+    ``parameters`` set its fields.
+    """
     return build(model_class(name), parameters)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray, IntArray, WordArray
-from eqfree.core.errors import EqfreeError, InputError, SimulationError
+from eqfree.core.errors import MOST_SHOWN, EqfreeError, InputError, SimulationError, shown
 from eqfree.core.inputs import as_point, as_times
 from eqfree.core.seeds import MIRRORED
 
@@ -85,19 +85,23 @@ class Request:
 
     def failure(self, row: int, cause: str) -> SimulationError:
         """Build the error for one burst."""
-        start, seed = self.starts[row].tolist(), self.seed(row)
-        return SimulationError(
-            f"Burst {self.numbers[row]}, from x = {start} over t = {self.times[0]:g} to "
+        start = self.starts[row]
+        code = shown(start) if start.size <= MOST_SHOWN else "error.start"
+        error = SimulationError(
+            f"Burst {self.numbers[row]}, from x = {shown(start)} over t = {self.times[0]:g} to "
             f"{self.times[-1]:g}, failed: {cause}\n"
-            f"Replay it with: model.replay({start}, {_as_code(self.times)}, seed={seed!r})"
+            f"Replay it with: model.replay({code}, {_as_code(self.times)}, seed={self.seed(row)!r})"
         )
+        error.start, error.times = start.copy(), self.times
+        return error
 
 
 def _as_code(times: FloatArray) -> str:
-    even = np.linspace(times[0], times[-1], times.size)
-    if times.size > 20 and np.allclose(times, even, rtol=1e-15, atol=0):
+    if times.size <= MOST_SHOWN:
+        return shown(times)
+    if np.allclose(times, np.linspace(times[0], times[-1], times.size), rtol=1e-15, atol=0):
         return f"np.linspace({times[0]}, {times[-1]}, {times.size})"
-    return str(times.tolist())
+    return "error.times"
 
 
 def split_records(records: FloatArray, dimension: int) -> tuple[FloatArray, FloatArray | None]:

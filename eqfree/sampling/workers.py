@@ -11,6 +11,7 @@ from typing import Any
 
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
+from eqfree.core.limits import MOST_WORKERS
 from eqfree.micro.process_tree import kill_tree
 
 IDLE_SECONDS = 300
@@ -36,7 +37,8 @@ class Workers:
         self.executor = workers if isinstance(workers, Executor) else None
         if hasattr(workers, "get_executor"):
             raise InputError("Give a Dask client as workers=client.get_executor(pure=False).")
-        self.count = None if workers is None or self.executor else as_count(workers, "workers")
+        counted = workers is not None and self.executor is None
+        self.count = as_count(workers, "workers", most=MOST_WORKERS) if counted else None
         self.timeout = None if timeout is None else as_positive(timeout, "timeout")
         if self.timeout and self.executor:
             raise InputError(

@@ -197,3 +197,20 @@ def test_threads_take_turns_on_an_engine():
     with ThreadPoolExecutor(4) as pool:
         bursts = eq.Sampler(Engined(), workers=pool).sample(starts, TIMES, 1)
     np.testing.assert_array_equal(bursts.paths[:, -1], starts + 1)
+
+
+def test_a_failure_of_a_large_state_is_short_and_can_be_replayed():
+    @attrs.frozen(kw_only=True)
+    class Wide(eq.MicroModel):
+        dt: float = 1.0
+
+        def simulate(self, x, times, rng):
+            raise RuntimeError(f"{x.sum() + times.sum() + rng.random()} is too much")
+
+    with pytest.raises(eq.SimulationError) as first:
+        eq.Sampler(Wide()).sample(np.arange(500) / 7, np.arange(100) ** 2, 1)
+    message = str(first.value)
+    assert len(message) < 600
+    with pytest.raises(eq.SimulationError) as again:
+        eval(re.search(r"model\.replay.*", message)[0], {"model": Wide(), "error": first.value})
+    assert str(again.value.__cause__) == str(first.value.__cause__)
