@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import pkgutil
 import re
 import sys
@@ -16,7 +17,7 @@ from eqfree.core.errors import EqfreeError, InputError
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        # Left alone, argparse takes -1e-3 and -0.5,2 for options.
+        # This is argparse's own rule from Python 3.14. Earlier, -1e-3 and -0.5,2 pass for options.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
 
@@ -28,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(choices)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows cannot carry every name of a variable.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return arguments.run(arguments) or 0
     except (EqfreeError, OSError, MemoryError) as error:

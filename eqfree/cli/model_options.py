@@ -1,4 +1,4 @@
-"""The options that name a model, and say how its bursts are run and fitted."""
+"""The options that name a model and set its parameters."""
 
 import argparse
 import contextlib
@@ -26,10 +26,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def build_model(arguments: argparse.Namespace) -> "eq.MicroModel":
     # As under `python -m`, modules in the working folder can be named.
     sys.path.append(os.getcwd())
-    return eq.load_model(arguments.model, **dict(map(_parse_setting, arguments.set)))
+    return eq.load_model(arguments.model, **dict(map(parse_setting, arguments.set)))
 
 
-def _parse_setting(setting: str) -> tuple[str, Any]:
+def parse_setting(setting: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in setting.partition("="))
     if not (name and equals):
         raise InputError(f"--set takes NAME=VALUE, as in --set c=0.1, not {setting!r}.")
@@ -49,32 +49,3 @@ def _parse_value(text: str) -> Any:
             items = text[1:-1] if text[0] in "[(" else text
             return tuple(tomllib.loads(f"items = [{items}]")["items"])
     return text
-
-
-def add_burst_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--burst", type=float, metavar="T", help="override the burst length")
-
-
-def add_estimator_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--estimator",
-        default="least-squares",
-        metavar="NAME",
-        help="least-squares (default), p-variation, or with settings: p-variation:p=1.5,eps=0.1",
-    )
-
-
-def build_estimator(arguments: argparse.Namespace) -> "eq.Estimator":
-    from eqfree.core.inputs import unknown_name
-
-    classes = {"least-squares": "LeastSquares", "p-variation": "PVariation"}
-    name, _, text = arguments.estimator.partition(":")
-    plain = name.lower().replace("-", "").replace("_", "")
-    for class_name in classes.values():
-        if plain == class_name.lower():
-            settings = [item if "=" in item else f"p={item}" for item in text.split(",") if item]
-            try:
-                return getattr(eq, class_name)(**dict(map(_parse_setting, settings)))
-            except TypeError as error:
-                raise InputError(f"--estimator {arguments.estimator}: {error}") from None
-    raise unknown_name("estimator", name, classes)

@@ -9,6 +9,7 @@ from typing import Any
 
 import eqfree as eq
 from eqfree.core.errors import InputError
+from eqfree.core.files import as_target, atomic_write
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
@@ -19,28 +20,31 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
 
 def report(arguments: argparse.Namespace, compute: Callable[[], Any]) -> Any:
     """Check that the output files can be written, then compute a result and give it out."""
+    from eqfree.io.archive import check_target
     from eqfree.io.plain import as_json
 
-    for file in filter(None, (arguments.plot, arguments.save)):
-        if not pathlib.Path(file).parent.is_dir() or pathlib.Path(file).is_dir():
-            raise InputError(f"Cannot write {file}: it must be a file in a folder that exists.")
-    if arguments.save:
-        from eqfree.io.archive import check_target
-
-        check_target(arguments.save)
-    figure_format = _figure_format(arguments.plot) if arguments.plot else None
+    saved = check_target(arguments.save) if arguments.save else None
+    figure = as_target(arguments.plot) if arguments.plot else None
+    if saved and saved == figure:
+        raise InputError(f"--plot and --save both name {saved}. Give each a file of its own.")
+    figure_format = _figure_format(arguments.plot) if figure else None
     # What a model prints must not end up inside the JSON.
     with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
         result = compute()
-    if arguments.json:
-        print(as_json(result))
-    else:
-        print("\n".join(map(str, result)) or "None found." if isinstance(result, list) else result)
-    if arguments.save:
-        eq.save(result, arguments.save)
-    if arguments.plot:
-        eq.plot(result).savefig(arguments.plot, format=figure_format, dpi=150)
+    try:
+        print(as_json(result) if arguments.json else _as_text(result))
+    finally:
+        # A closed pipe must not cost the result of a long run.
+        if saved:
+            eq.save(result, saved)
+    if figure:
+        with atomic_write(figure) as file:
+            eq.plot(result).savefig(file, format=figure_format, dpi=150)
     return result
+
+
+def _as_text(result: Any) -> str:
+    return "\n".join(map(str, result)) or "None found." if isinstance(result, list) else str(result)
 
 
 def _figure_format(file: str) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import pathlib
 import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -12,6 +11,7 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
+from eqfree.core.files import PathLike, as_path
 from eqfree.core.inputs import unknown_name
 from eqfree.core.results.series import Series
 from eqfree.core.variables import Variable, as_variables
@@ -27,7 +27,7 @@ TURNS |= dict.fromkeys(("rad", "radian", "radians"), math.tau)
 
 
 def read_series(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     columns: str | int | Iterable[str | int] | None = None,
     time: str | int | Literal[False] | None = None,
@@ -42,6 +42,8 @@ def read_series(
 
     Parameters
     ----------
+    path
+        The file, which may be compressed as ``.gz``, ``.bz2`` or ``.xz``.
     columns
         Names, or positions in the file from 0. By default every column of numbers but the time.
     time
@@ -56,8 +58,9 @@ def read_series(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    source = as_path(path)
     try:
-        table = read_table(pathlib.Path(path).expanduser(), decimal)
+        table = read_table(source, decimal)
         if len(table.frame) < 2:
             raise InputError("it has one row of numbers. Write a row for each time.")
         clock, chosen = _choose(table, columns, time)

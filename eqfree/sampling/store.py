@@ -17,12 +17,20 @@ import numpy as np
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import EqfreeError, InputError
+from eqfree.core.files import PathLike as PathLike
+from eqfree.core.files import as_path, draft_beside
+from eqfree.core.limits import require_memory
 from eqfree.core.provenance import Provenance
 from eqfree.core.variables import Variable
 from eqfree.micro.identity import Identity, identified, noting_outputs
 from eqfree.micro.model import MicroModel
+<<<<<<< Updated upstream
 from eqfree.micro.request import Request, run_checked, split_records
 from eqfree.sampling.blocks import Block, read_blocks, write_block
+=======
+from eqfree.micro.request import Request, run_checked
+from eqfree.sampling.blocks import DIGEST, Block, block_files, read_blocks, set_aside, write_block
+>>>>>>> Stashed changes
 
 logger = logging.getLogger("eqfree")
 
@@ -32,7 +40,6 @@ STREAMS = 1
 # Another processor may round differently, by this share of a path's range.
 RERUN_ROUNDING = 1e-10
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Rerun: TypeAlias = Callable[[Request], FloatArray]
 
 
@@ -54,23 +61,26 @@ class Store:
 
     def recorded_entropy(self, offered: bytes) -> bytes:
         """Return the entropy of the first run on this store, which may be this one."""
-        home, draft = self.folder / "entropy", self.folder / f"{uuid.uuid4().hex}.partial"
-        with self._reporting():
-            if not any(home.glob("[0-9a-f]" * 32)):
+        home = self.folder / "entropy"
+        with self.reporting():
+            if not home.exists():
+                draft = draft_beside(home)
                 draft.mkdir(parents=True)
                 (draft / offered.hex()).touch()
                 # Of two runs that begin together, only one can rename its folder into place.
                 with contextlib.suppress(OSError):
                     draft.rename(home)
                 shutil.rmtree(draft, ignore_errors=True)
-            return bytes.fromhex(min(filter(_is_digest, os.listdir(home))))
+            if not any(home.glob(DIGEST)):  # some tools do not copy empty files
+                (home / offered.hex()).touch()
+            return bytes.fromhex(min(home.glob(DIGEST)).name)
 
     def series(self, model: MicroModel, identity: Identity, rerun: Rerun) -> list[pathlib.Path]:
         """Return the folders that hold this model's bursts. New ones go into the first."""
         known = self._series.get(identity.key)
         if known is None or not identity.has_inputs(known[0].files):
             home = self.folder / "bursts" / f"{identity.key}-{STREAMS}"
-            with self._reporting():
+            with self.reporting():
                 witnesses = {path: _witness(model, path) for path in sorted(home.glob("*/"))}
             found = [
                 path
@@ -83,20 +93,22 @@ class Store:
     def fill(self, batches: list[pathlib.Path], paths: FloatArray) -> BoolArray:
         """Copy a batch's stored bursts into ``paths``, and say which rows they were."""
         found = np.zeros(len(paths), dtype=bool)
-        with self._reporting():
+        with self.reporting():
             for folder in batches:
-                for block in read_blocks(folder, tidy=True):
+                for block in read_blocks(folder, set_aside):
                     paths[block.rows], found[block.rows] = block.paths, True
         return found
 
     def write(self, batch: pathlib.Path, block: Block) -> None:
-        with self._reporting():
+        with self.reporting():
             write_block(batch, block)
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
         try:
             yield
+        except StoreError:
+            raise
         except OSError as error:
             raise StoreError(
                 f"The store {self.folder.parent} cannot be used: {error}. The bursts that it holds "
@@ -130,11 +142,13 @@ def open_store(
 
     Parameters
     ----------
+    path
+        The folder that was given as ``store=``.
     model
         Keep only the bursts of this model, with its present parameters and code.
     unfinished
-        Include the batches that lack some bursts. Those that ended are not a fair sample, if the
-        rest failed or were slow.
+        Include the batches that lack some bursts, or have damaged ones. Those that ended are not
+        a fair sample, if the rest failed or were slow.
     """
     store = Store(path)
     if not store.folder.is_dir():
@@ -144,17 +158,31 @@ def open_store(
     else:
         with identified(model) as identity:
             series = store.series(model, identity, lambda r: run_checked(model.runner(r), r))
-    folders = [folder for home in series for folder in home.glob("*/")]
-    folders.sort(key=lambda folder: folder.stat().st_mtime_ns)
     # Runs that began together hold copies of one another's batches.
     batches: dict[object, Bursts] = {}
-    for folder in folders:
-        blocks = list(read_blocks(folder))
-        bursts = _joined(blocks) if blocks else None
-        if bursts and (unfinished or len(bursts) == blocks[0].about["bursts"]):
-            content = hashlib.sha256(bursts.paths.tobytes()).digest()
-            batches.setdefault((folder.parts[-3], folder.name, content), bursts)
+    with store.reporting():
+        folders = [folder for home in series for folder in home.glob("*/")]
+        size = sum(file.stat().st_size for folder in folders for file in block_files(folder))
+        require_memory(f"The store {path}", size, "Give model=, to read one model's bursts.")
+        for folder in sorted(folders, key=lambda folder: folder.stat().st_mtime_ns):
+            if bursts := _read_batch(folder, unfinished):
+                content = hashlib.sha256(bursts.paths.tobytes()).digest()
+                batches.setdefault((folder.parts[-3], folder.name, content), bursts)
     return list(batches.values())
+
+
+def _read_batch(folder: pathlib.Path, unfinished: bool) -> Bursts | None:
+    damaged: list[pathlib.Path] = []
+    blocks = list(read_blocks(folder, damaged.append))
+    bursts = _joined(blocks) if blocks else None
+    if unfinished or (bursts and len(bursts) == blocks[0].about["bursts"]):
+        return bursts
+    if damaged:
+        raise StoreError(
+            f"The stored block {damaged[0]} is damaged or incomplete. Run the script again to "
+            "recompute it, or give unfinished=True to read the sound blocks."
+        )
+    return None
 
 
 def _joined(blocks: list[Block]) -> Bursts:
@@ -169,22 +197,17 @@ def _joined(blocks: list[Block]) -> Bursts:
 
 
 def _data_folder(path: PathLike) -> pathlib.Path:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InputError(f"store must be the path of a folder, not {path!r}.")
-    root = pathlib.Path(path).expanduser().absolute()
+    root, ours = as_path(path, "store"), f"eqfree-store-v{FORMAT}"
     if root.exists() and not root.is_dir():
         raise InputError(f"A store is a folder, but {root} is a file.")
+    root = root.parent if root.name == ours else root
     for folder in root.glob("eqfree-store-v*"):
-        if folder.name != f"eqfree-store-v{FORMAT}":
+        if folder.name != ours and re.fullmatch(r"eqfree-store-v\d+", folder.name):
             raise InputError(
                 f"{root} holds {folder.name}, and this release of eqfree reads version {FORMAT} of "
                 "the format. Upgrade eqfree, or name another folder."
             )
-    return root / f"eqfree-store-v{FORMAT}"
-
-
-def _is_digest(name: str) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{32}", name))
+    return root / ours
 
 
 def _witness(model: MicroModel, series: pathlib.Path) -> Block | None:

@@ -1,9 +1,12 @@
 """``eqfree root``, ``eqfree orbit`` and ``eqfree models``."""
 
+import io
 import json
+import sys
 
 import pytest
 
+import eqfree as eq
 from eqfree.cli.main import main
 
 MODEL = """
@@ -69,6 +72,9 @@ def test_orbit_takes_the_models_own_period(capsys):
         ("root double-well --x0 1 --tol 0.1 --set c=high", "must be a number"),
         ("root double-well --x0 1 --tol 0.001 --budget 100", "BudgetExceeded"),
         ("root double-well --x0 1 --tol 0.1 --plot missing/a.png", "folder"),
+        ("root double-well --x0 1 --tol 0.1 --plot a.png --save ./a.png", "both name"),
+        ("root double-well --x0 1 --tol 0.1 --workers 100000", "limit of 1,024"),
+        ("root double-well --x0 1 --tol 0.1 --burst 1e12", "Too many steps"),
         ("root double-well --x0 1 --tol 0.1 --estimator median", "Unknown estimator"),
         ("root absent.py:Model --x0 1 --tol 0.1", "absent.py"),
     ],
@@ -77,6 +83,17 @@ def test_an_error_is_one_clear_line(capsys, line, cause):
     status, out, error = run(capsys, line)
     assert (status > 0, out, error.count("\n")) == (True, "", 1)
     assert cause in error
+
+
+def test_a_closed_pipe_does_not_lose_the_saved_result(monkeypatch, tmp_path):
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise BrokenPipeError
+
+    monkeypatch.setattr(sys, "stdout", Closed())
+    line = "root double-well --x0 0.9 --tol 0.02 --seed 1 --save"
+    assert main([*line.split(), str(tmp_path / "root")]) == 1
+    assert eq.load(tmp_path / "root").x.value == pytest.approx([1.088], abs=0.04)
 
 
 def test_models_lists_names_and_parameters(capsys):

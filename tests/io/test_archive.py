@@ -132,6 +132,16 @@ def test_no_damaged_byte_changes_a_result_unnoticed(tmp_path):
         eq.load(path)
 
 
+def test_damage_to_a_large_arrays_header_is_named(tmp_path):
+    path = tmp_path / "result"
+    eq.save(np.zeros(10_000), path)
+    whole = path.read_bytes()
+    for damaged in (whole.replace(b"), }", b"), ("), whole.replace(b"10000,", b"1000, "), b""):
+        path.write_bytes(damaged)
+        with pytest.raises(eq.InputError, match="damaged or incomplete"):
+            eq.load(path)
+
+
 def test_a_failed_write_leaves_the_earlier_result(tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError("No space left on device")

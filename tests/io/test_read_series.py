@@ -2,8 +2,10 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import math
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,10 @@ SPACED = CLEAN.replace(",", "  ")
 SPELLINGS = {
     "clean": CLEAN,
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": CLEAN.replace("1300", "1\N{NO-BREAK SPACE}300")
+    .replace(",", ";")
+    .encode("cp1252"),
     "old Mac": CLEAN.replace("\n", "\r").strip(),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": SPACED,
@@ -65,6 +71,29 @@ def test_every_spelling_gives_the_same_series(read, spelling):
     assert series.values.tolist() == VALUES
     assert (series.dt, series.start) == (0.25, 0.5)
     assert [variable.name.lower() for variable in series.variables] == ["x", "y"]
+
+
+def test_small_numbers_written_in_full_keep_every_digit(read):
+    values = [1.2345678901234567e-11, 1.2e-19, 0.1 + 0.2]
+    text = "\n".join(map(np.format_float_positional, values))
+    assert read(f"x\n{text}").values[:, 0].tolist() == values
+
+
+def test_a_small_file_takes_little_memory(read):
+    read(CLEAN)
+    tracemalloc.start()
+    try:
+        read(CLEAN)
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_array_with_a_damaged_header_is_refused(read):
+    file = io.BytesIO()
+    np.save(file, np.arange(20.0))
+    with pytest.raises(eq.InputError, match="not a whole array"):
+        read(file.getvalue().replace(b"}", b"("))
 
 
 @pytest.mark.parametrize(("ending", "library"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
@@ -220,7 +249,7 @@ def test_one_column_with_decimal_commas(read):
         ("12,5\n11,25\n", "ambiguous.*decimal=','"),
         ("time,x\n", "no rows of numbers"),
         (b"", "no rows of numbers"),
-        (CLEAN.encode("utf-16"), "neither UTF-8"),
+        (CLEAN.encode("utf-32"), "neither text"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else None,
 )

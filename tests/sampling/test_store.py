@@ -138,6 +138,33 @@ def test_a_damaged_block_is_found_and_recomputed(tmp_path):
     assert run(store=tmp_path)[1].reused == 80
 
 
+def test_opening_a_damaged_store_names_the_block_until_it_is_recomputed(tmp_path):
+    run(store=tmp_path)
+    block = blocks_in(tmp_path)[0]
+    block.write_bytes(remains := block.read_bytes()[:-1])
+    with pytest.raises(eq.EqfreeError, match=f"{block.name} is damaged"):
+        eq.open_store(tmp_path)
+    assert 40 <= sum(map(len, eq.open_store(tmp_path, unfinished=True))) < 80
+    run(store=tmp_path)
+    assert [len(bursts) for bursts in eq.open_store(tmp_path)] == [40, 40]
+    assert block.with_suffix(".damaged").read_bytes() == remains
+
+
+def test_other_files_in_a_store_are_left_alone(tmp_path):
+    run(store=tmp_path)
+    (data,) = tmp_path.iterdir()
+    folders = [tmp_path, *(path for path in tmp_path.rglob("*") if path.is_dir())]
+    names = ".DS_Store", "mine.npz", "eqfree-store-v1.zip"
+    strangers = [folder / name for folder in folders for name in names]
+    (seed,) = (data / "entropy").iterdir()
+    for file in strangers:
+        file.write_text("mine")
+    seed.unlink()
+    assert run(store=tmp_path)[1].reused == 80
+    assert len(eq.open_store(data)) == 2
+    assert {file.read_text() for file in strangers} == {"mine"}
+
+
 def test_a_block_in_the_wrong_batch_is_not_taken(tmp_path):
     expected, _ = run(store=tmp_path)
     one, other = {block.parent for block in blocks_in(tmp_path)}
@@ -147,16 +174,14 @@ def test_a_block_in_the_wrong_batch_is_not_taken(tmp_path):
 
 
 def test_a_full_disk_is_named_and_loses_nothing(tmp_path, monkeypatch):
-    write = pathlib.Path.write_bytes
-
-    def write_until_full(path, content):
+    def open_until_full(path, mode):
         if len(blocks_in(tmp_path)) < 2:
-            return write(path, content)
-        write(path, content[:100])
+            return open(path, mode)
+        path.write_bytes(b"PK")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(pathlib.Path, "write_bytes", write_until_full)
+        patch.setattr("eqfree.core.files.open", open_until_full, raising=False)
         with pytest.raises(eq.EqfreeError, match=os.strerror(errno.ENOSPC)):
             run(store=tmp_path)
     assert not list(tmp_path.rglob("*.partial"))

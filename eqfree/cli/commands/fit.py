@@ -1,7 +1,6 @@
 """``eqfree fit``."""
 
 import argparse
-import os
 import re
 import sys
 from typing import Any
@@ -11,6 +10,7 @@ import attrs
 import eqfree as eq
 from eqfree.cli.output import add_output_options, report
 from eqfree.core.errors import InputError
+from eqfree.core.files import as_path
 
 DAYS = {"s": 1 / 86_400, "min": 1 / 1440, "h": 1 / 24, "d": 1, "month": 365.25 / 12, "year": 365.25}
 # The reader's messages name its keywords, which have other spellings here.
@@ -60,7 +60,7 @@ def register(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     for file in filter(None, (arguments.plot, arguments.save)):
-        if os.path.realpath(file) == os.path.realpath(arguments.file):
+        if as_path(file).resolve() == as_path(arguments.file).resolve():
             raise InputError(f"Writing {file} would overwrite the data. Choose another name.")
     periodic = arguments.period is not None
     if stray := _given(arguments, "degree angle" if periodic else "harmonics hurst sigma trend"):

@@ -4,9 +4,8 @@ import argparse
 from typing import Any
 
 import eqfree as eq
-from eqfree.cli.model_options import add_estimator_option, build_estimator
-from eqfree.cli.output import add_output_options, report
-from eqfree.cli.sampling_options import add_sampling_options, build_sampler
+from eqfree.cli.driver_options import add_driver_options, run_driver
+from eqfree.cli.sampling_options import add_sampling_options
 from eqfree.cli.vectors import add_start_and_tolerance, add_vector
 
 POINTS = 101
@@ -23,8 +22,7 @@ def register(commands: Any) -> None:
         required=True,
     )
     parser.add_argument("--max-step", type=float, metavar="T", help="the longest coarse step")
-    add_estimator_option(parser)
-    add_output_options(parser)
+    add_driver_options(parser, burst=False)
     parser.set_defaults(run=run)
 
 
@@ -34,14 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     from eqfree.core.inputs import as_times
 
     times = as_times(arguments.times, "--times")
-    report(
-        arguments,
-        lambda: eq.integrate_projective(
-            build_sampler(arguments),
-            arguments.x0,
-            np.linspace(times[0], times[1], POINTS) if times.size == 2 else times,
-            tol=arguments.tol,
-            estimator=build_estimator(arguments),
-            max_step=arguments.max_step,
-        ),
-    )
+    times = np.linspace(times[0], times[1], POINTS) if times.size == 2 else times
+    run_driver(arguments, eq.integrate_projective, arguments.x0, times, max_step=arguments.max_step)

@@ -4,9 +4,8 @@ import argparse
 from typing import Any
 
 import eqfree as eq
-from eqfree.cli.model_options import add_burst_option, add_estimator_option, build_estimator
-from eqfree.cli.output import add_output_options, report
-from eqfree.cli.sampling_options import add_sampling_options, build_sampler
+from eqfree.cli.driver_options import add_driver_options, run_driver
+from eqfree.cli.sampling_options import add_sampling_options
 from eqfree.cli.vectors import add_start_and_tolerance, add_vector
 
 
@@ -22,23 +21,10 @@ def register(commands: Any) -> None:
         metavar="TOL",
         help="for events; by default 1%% of the bounds",
     )
-    add_burst_option(parser)
-    add_estimator_option(parser)
-    add_output_options(parser)
+    add_driver_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    report(
-        arguments,
-        lambda: eq.trace_branch(
-            build_sampler(arguments),
-            arguments.x0,
-            arguments.parameter,
-            arguments.bounds,
-            tol=arguments.tol,
-            parameter_tol=arguments.parameter_tol,
-            estimator=build_estimator(arguments),
-            burst=arguments.burst,
-        ),
-    )
+    given = arguments.x0, arguments.parameter, arguments.bounds
+    run_driver(arguments, eq.trace_branch, *given, parameter_tol=arguments.parameter_tol)

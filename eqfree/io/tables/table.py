@@ -1,15 +1,12 @@
 """Reading a file's columns."""
 
-import bz2
 import csv
-import gzip
 import io
 import itertools
-import lzma
 import pathlib
 import re
+import tokenize
 import warnings
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -21,15 +18,18 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.core.variables import Variable
 from eqfree.io.tables import cells
+from eqfree.io.tables.content import as_plain_text, read_content
 from eqfree.io.tables.layout import MOST_COLUMNS, SPACES, Layout, find_layout
 
-MOST_BYTES = 2**31
 HEAD_LINES = 300
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # A spreadsheet's errors begin as comments do, and dropping them would shift the rows.
 _COMMENT = rf"[ \t]*(?!{cells.SPREADSHEET_ERROR})(?:[#@%&]|```)[^\n]*"
 _SUMMARY = re.compile(rb"\W*(?:grand )?(?:total|sum|mean|average)s?\b", re.IGNORECASE)
+# Before 3.1, pandas by default counts leading zeros among its 17 digits, and reads 1e-20 written
+# in full as 0. From 3.1 it always reads exactly, and refuses to be asked.
+_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_EXACTLY: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
 
 
 @attrs.frozen(eq=False)
@@ -91,24 +91,16 @@ class Table:
 
 
 def read_table(path: pathlib.Path, decimal: str | None) -> Table:
-    try:
-        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            content = file.read(MOST_BYTES + 1) if path.stat().st_size <= MOST_BYTES else None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{getattr(error, 'strerror', None) or error}.") from error
-    if content is None or len(content) > MOST_BYTES:
-        raise InputError("it holds more than 2 GiB. Load it in parts, and fit the list of them.")
+    content = read_content(path)
     if content.startswith(np.lib.format.MAGIC_PREFIX):
         return _array_table(content)
-    if b"\0" in content[:16] or content.startswith(b"PK\3\4"):
-        raise InputError("it is neither UTF-8 text nor a .npy array. Save it as CSV, in UTF-8.")
-    return _text_table(content, decimal)
+    return _text_table(as_plain_text(content), decimal)
 
 
 def _array_table(content: bytes) -> Table:
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
-    except (ValueError, EOFError, MemoryError) as error:
+    except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"it is not a whole array of numbers: {error}") from None
     labels = array.dtype.names
     parts = [array[label] for label in labels] if labels else [array]
@@ -124,9 +116,6 @@ def _array_table(content: bytes) -> Table:
 
 
 def _text_table(content: bytes, decimal: str | None) -> Table:
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    if b"\r" in content:
-        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         layout = find_layout(*_head(content), decimal)
     except csv.Error as error:
@@ -170,7 +159,7 @@ def _head(content: bytes) -> tuple[dict[int, str], dict[int, str]]:
     """Return the first lines that hold something, and the comments among them, by number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
-    with io.TextIOWrapper(io.BytesIO(content), "utf-8", "replace") as text:
+    with io.TextIOWrapper(io.BytesIO(content), "utf-8") as text:
         for number, line in enumerate(text, 1):
             if re.match(_COMMENT, line):
                 comments[number] = cells.tidy(line)
@@ -196,7 +185,7 @@ def _parse(body: bytes, layout: Layout) -> pd.DataFrame:
             keep_default_na=False,
             na_values=[*missing, "NaN"] if spaced else [*missing, "NaN", ""],
             low_memory=False,
-            encoding_errors="replace",
+            **_EXACTLY,
         )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         cause = str(error).rpartition("error: ")[2].strip()

@@ -4,9 +4,8 @@ import argparse
 from typing import Any
 
 import eqfree as eq
-from eqfree.cli.model_options import add_burst_option, add_estimator_option, build_estimator
-from eqfree.cli.output import add_output_options, report
-from eqfree.cli.sampling_options import add_sampling_options, build_sampler
+from eqfree.cli.driver_options import add_driver_options, run_driver
+from eqfree.cli.sampling_options import add_sampling_options
 from eqfree.cli.vectors import add_vector
 from eqfree.core.errors import InputError
 
@@ -20,22 +19,12 @@ def register(commands: Any) -> None:
         add_sampling_options(parser)
         add_vector(parser, "--bounds", "low and high for each variable: -2,2 0,5", required=True)
         add_vector(parser, "--tol", f"the 95%% half-width of {subject}; one, or one per variable")
-        add_burst_option(parser)
-        add_estimator_option(parser)
-        add_output_options(parser)
+        add_driver_options(parser)
         parser.set_defaults(run=run, driver=driver)
 
 
 def run(arguments: argparse.Namespace) -> None:
     if len(arguments.bounds) % 2:
         raise InputError("--bounds takes two numbers for each variable, its low and its high.")
-    report(
-        arguments,
-        lambda: getattr(eq, arguments.driver)(
-            build_sampler(arguments),
-            list(zip(arguments.bounds[::2], arguments.bounds[1::2], strict=True)),
-            tol=arguments.tol,
-            estimator=build_estimator(arguments),
-            burst=arguments.burst,
-        ),
-    )
+    pairs = list(zip(arguments.bounds[::2], arguments.bounds[1::2], strict=True))
+    run_driver(arguments, getattr(eq, arguments.driver), pairs)
