@@ -20,9 +20,7 @@ def as_floats(values: ArrayLike, name: str, *, gaps: bool = False) -> FloatArray
 
     With ``gaps``, NaN is allowed, and masked entries become NaN.
     """
-    # A memory map, an HDF5 data set or a range knows its size without being read.
-    size = len(values) if isinstance(values, range) else math.prod(getattr(values, "shape", ()))
-    require_size(f"values in {name}", size, MOST_VALUES, "Thin them, or take a part.")
+    require_readable(values, name)
     try:
         array = _real_array(values)
     except (TypeError, ValueError, OverflowError) as error:
@@ -34,6 +32,12 @@ def as_floats(values: ArrayLike, name: str, *, gaps: bool = False) -> FloatArray
         place = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} must be finite, but holds {kind}{place}.")
     return array
+
+
+def require_readable(values: object, name: str) -> None:
+    """Refuse too many values unread: a memory map, an HDF5 data set or a range knows its size."""
+    size = len(values) if isinstance(values, range) else math.prod(getattr(values, "shape", ()))
+    require_size(f"values in {name}", size, MOST_VALUES, "Thin them, or take a part.")
 
 
 def _real_array(values: Any) -> FloatArray:
