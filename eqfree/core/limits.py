@@ -18,9 +18,8 @@ MOST_WORKERS = 1_024
 def require_size(what: str, amount: float, most: float, advice: str = "") -> None:
     """Refuse an ``amount`` of ``what``, a plural noun, that is over ``most``."""
     if amount > most:
-        raise InputError(
-            f"Too many {what}: {_figure(amount)}, and the limit is {_figure(most)}. {advice}".strip()
-        )
+        figures = f"{_figure(amount)}, and the limit is {_figure(most)}"
+        raise InputError(f"Too many {what}: {figures}. {advice}".strip())
 
 
 def require_memory(what: str, size: int, advice: str) -> None:
@@ -29,9 +28,8 @@ def require_memory(what: str, size: int, advice: str) -> None:
 
     memory = psutil.virtual_memory().total
     if size > memory:
-        raise InputError(
-            f"{what} needs {size / 1e9:.3g} GB, and this machine has {memory / 1e9:.3g} GB. {advice}"
-        )
+        figures = f"{size / 1e9:.3g} GB, and this machine has {memory / 1e9:.3g} GB"
+        raise InputError(f"{what} needs {figures}. {advice}")
 
 
 def _figure(amount: float) -> str:

@@ -24,13 +24,8 @@ from eqfree.core.provenance import Provenance
 from eqfree.core.variables import Variable
 from eqfree.micro.identity import Identity, identified, noting_outputs
 from eqfree.micro.model import MicroModel
-<<<<<<< Updated upstream
 from eqfree.micro.request import Request, run_checked, split_records
-from eqfree.sampling.blocks import Block, read_blocks, write_block
-=======
-from eqfree.micro.request import Request, run_checked
 from eqfree.sampling.blocks import DIGEST, Block, block_files, read_blocks, set_aside, write_block
->>>>>>> Stashed changes
 
 logger = logging.getLogger("eqfree")
 
