@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import attrs
 import numpy as np
@@ -19,63 +19,6 @@ class Basis(Protocol):
 
     def gradient(self, x: FloatArray) -> FloatArray:
         """Differentiate at (..., d) states, as (..., p, d)."""
-
-
-@attrs.frozen(eq=False)
-class Monomials:
-    """Products of powers of ``(x - centre) / scale``.
-
-    ``powers`` is (p, d), as ``monomial_powers`` lists them: each row comes after its divisors.
-    """
-
-    centre: FloatArray
-    scale: FloatArray
-    powers: IntArray
-
-    @property
-    def recipe(self) -> IntArray:
-        """For each monomial but the first, the earlier one and the variable whose product it is."""
-        return _divisors(self.powers.tobytes(), self.centre.size).recipe
-
-    def __call__(self, x: FloatArray) -> FloatArray:
-        # The result is the transpose of an array in which each function is contiguous.
-        offsets = ((x - self.centre) / self.scale).reshape(-1, self.centre.size).T
-        products = np.empty((len(self.powers), offsets.shape[1]))
-        products[0] = 1.0
-        for rows, divisors, axes in _divisors(self.powers.tobytes(), self.centre.size).degrees:
-            np.multiply(products[divisors], offsets[axes], out=products[rows])
-        return products.T.reshape(*x.shape[:-1], len(products))
-
-    def gradient(self, x: FloatArray) -> FloatArray:
-        lowered = _divisors(self.powers.tobytes(), self.centre.size).lowered
-        return self(x).take(lowered, axis=-1) * (self.powers / self.scale)
-
-
-class _Divisors(NamedTuple):
-    """The row of each monomial over each variable, the recipe, and its steps degree by degree."""
-
-    lowered: IntArray
-    recipe: IntArray
-    degrees: list[tuple[slice, IntArray | slice, IntArray | slice]]
-
-
-@functools.cache
-def _divisors(powers: bytes, dimension: int) -> _Divisors:
-    table = np.frombuffer(powers, dtype=np.int64).reshape(-1, dimension)
-    rows = {tuple(row): index for index, row in enumerate(table.tolist())}
-    quotients = np.maximum(table[:, None] - np.eye(dimension, dtype=np.int64), 0).tolist()
-    lowered = np.array([[rows[tuple(quotient)] for quotient in row] for row in quotients])
-    axes = table.argmax(axis=1)
-    recipe = np.column_stack([lowered[np.arange(len(table)), axes], axes])
-    edges = [*(np.flatnonzero(np.diff(table.sum(axis=1))) + 1).tolist(), len(table)]
-    runs = [slice(*ends) for ends in itertools.pairwise(edges)]
-    degrees = [(run, _as_index(recipe[run, 0]), _as_index(recipe[run, 1])) for run in runs]
-    return _Divisors(lowered, recipe, degrees)
-
-
-def _as_index(rows: IntArray) -> IntArray | slice:
-    """Return consecutive rows as a slice, which picks them without a copy."""
-    return slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else rows.copy()
 
 
 @functools.cache

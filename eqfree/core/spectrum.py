@@ -1,5 +1,7 @@
 """The eigenvalues of an uncertain matrix."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,9 +19,26 @@ def perturbed_eigenvalues(
     ``deviations`` (k, d, d) are a square root of its covariance. Derivatives would not do, since
     they diverge where two eigenvalues meet. The draws are fixed, as a quadrature's nodes are.
     """
-    weights = np.random.default_rng(0).standard_normal((DRAWS, len(deviations)))
-    draws = matrix + np.tensordot(weights, deviations, axes=1)
-    return np.linalg.eigvals(matrix).astype(complex), np.linalg.eigvals(draws).astype(complex)
+    count = DRAWS * len(deviations)
+    weights = _normals(count.bit_length())[:count].reshape(DRAWS, -1)
+    draws = matrix + (weights @ deviations.reshape(len(deviations), -1)).reshape(-1, *matrix.shape)
+    return np.linalg.eigvals(matrix).astype(complex), _eigenvalues(draws)
+
+
+@functools.lru_cache(maxsize=4)
+def _normals(bits: int) -> FloatArray:
+    return np.random.default_rng(0).standard_normal(2**bits)
+
+
+def _eigenvalues(matrices: FloatArray) -> NDArray[np.complex128]:
+    """Return those of (n, d, d) matrices. For one or two variables, LAPACK is all overhead."""
+    if matrices.shape[1] == 1:
+        return matrices[:, 0].astype(complex)
+    if matrices.shape[1] > 2:
+        return np.linalg.eigvals(matrices).astype(complex)
+    a, b, c, d = matrices.reshape(-1, 4).T
+    root = np.sqrt(np.square((a - d) / 2) + b * c + 0j)
+    return (a + d)[:, None] / 2 + root[:, None] * [1, -1]
 
 
 def scatter_estimate(value: FloatArray, draws: FloatArray, quantile: float) -> Estimate:

@@ -1,11 +1,13 @@
 """From a quantity's deviations and bias to its interval."""
 
+import functools
+
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.basis import standard_error
+from eqfree.core.basis import standard_error, sum_of_squares
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 
 
@@ -13,10 +15,10 @@ def student_quantile(freedom: ArrayLike) -> FloatArray:
     """Return the two-sided 95% quantile of Student's t."""
     from scipy.special import stdtrit
 
-    return stdtrit(np.clip(freedom, 1.0, 1e9), 0.975)
+    return stdtrit(np.minimum(np.maximum(freedom, 1.0), 1e9), 0.975)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Uncertain:
     """A value with a square root of its covariance, as in ``Coefficients``, and a bias.
 
@@ -28,7 +30,7 @@ class Uncertain:
     freedom: float = np.inf
     bias: FloatArray | float = 0.0
 
-    @property
+    @functools.cached_property
     def noise(self) -> FloatArray:
         return standard_error(self.deviations)
 
@@ -43,7 +45,7 @@ class Uncertain:
         stderr = self.stderr
         shares = np.square(self.deviations / np.where(stderr > 0, stderr, 1.0))
         # Satterthwaite's rule. For normal blocks the squared shares add up to 3 / blocks.
-        effective = 3 / np.maximum(np.square(shares).sum(axis=0), 1e-9)
+        effective = 3 / np.maximum(sum_of_squares(shares), 1e-9)
         return student_quantile(np.minimum(effective, self.freedom))
 
     def estimate(self, widening: float = 1.0) -> Estimate:

@@ -22,6 +22,7 @@ from eqfree.drivers.zeros import transformed
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface
+from eqfree.micro.compiler.program import unchanging_code
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler, as_sampler
 
@@ -79,7 +80,7 @@ def new_survey(
 def reporting(sampler: Sampler, name: str, partial: Callable[[], Any]) -> Iterator[None]:
     """Show one progress bar for a driver, and give any error its partial result."""
     try:
-        with sampler.progress.task(name):
+        with sampler.progress.task(name), unchanging_code():
             yield
     except EqfreeError as error:
         error.result = partial()

@@ -4,11 +4,11 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import Tuner
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.surface import Surface
 
 # The radius, in standard deviations of the state after one period. The bursts from the centre

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
-from eqfree.core.basis import Monomials, monomial_powers
+from eqfree.core.basis import monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError, SimulationError
 from eqfree.drivers.activity import Activity
@@ -16,6 +16,7 @@ from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.memory import memory_exponent
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import dense_labels, group_sums
 from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface

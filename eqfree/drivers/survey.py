@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Coefficients, Monomials
+from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
@@ -12,6 +12,7 @@ from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
 from eqfree.drivers.pool import Batch, Pool, merged
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import dense_labels, unshared_noise
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.regression import Undetermined

@@ -4,10 +4,11 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Monomials, monomial_powers
+from eqfree.core.basis import monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.uncertainty import Uncertain
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import cut_into_pieces
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.surface import Surface

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.basis import Monomials, monomial_powers, standard_error
+from eqfree.core.basis import monomial_powers, standard_error
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import widened
@@ -12,6 +12,7 @@ from eqfree.estimators.lagged_drift import lagged_drift
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.local import fit_local
 from eqfree.estimators.local_surface import FEWEST_GROUPS
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.one_variable import without_trend
 from eqfree.estimators.path_regression import compensate
 

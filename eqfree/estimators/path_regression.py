@@ -6,21 +6,20 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Basis, Coefficients, Monomials, sum_of_squares
+from eqfree.core.basis import Basis, Coefficients, sum_of_squares
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.estimators.groups import Terms, group_means
 from eqfree.estimators.groups import dense_labels as dense_labels
 from eqfree.estimators.groups import group_sums as group_sums
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.regression import equilibrated, solve_rows
 from eqfree.kernels.fitting.increments import subtract_integral
-from eqfree.kernels.fitting.monomials import add_polynomial, add_weighted_sums
+from eqfree.kernels.fitting.wide import padded
 
 # A basis is evaluated on this many values at once, so that the work stays in the cache.
 CHUNK_VALUES = 100_000
 FEWEST_POINTS = 2048
-# The bursts that a kernel takes side by side. A power of two would make its rows share cache sets.
-LANES = 136
 # A share of unshared noise under this biases a plain regression by less than 0.1% per burst.
 FREE_OF_NOISE = 1e-3
 
@@ -57,20 +56,12 @@ def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatAr
         yield rows, basis(bursts.paths[rows]).transpose(2, 0, 1)
 
 
-def _for_kernel(basis: Monomials) -> tuple[FloatArray, IntArray, FloatArray]:
-    frame = np.empty((2, basis.centre.size))
-    frame[0], frame[1] = basis.centre, basis.scale
-    return frame, basis.recipe, np.empty((sum(basis.powers.shape), LANES))
-
-
 def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
     """Integrate each basis function along each path by the trapezoid rule, as (n, p)."""
     weights = np.convolve(bursts.times[1:] - bursts.times[:-1], [0.5, 0.5])
-    if type(basis) is not Monomials:
-        return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
-    sums = np.zeros((len(basis.powers), len(bursts)))
-    add_weighted_sums(bursts.paths, weights, *_for_kernel(basis), sums)
-    return sums.T
+    if isinstance(basis, Monomials):
+        return basis.sums_along(bursts.paths, weights)
+    return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
 
 
 def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts:
@@ -79,14 +70,15 @@ def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts
     The new paths are stored with the bursts along the last axis, where sums over them are fast.
     """
     count, rows, dimension = bursts.paths.shape
-    drift = np.zeros((rows, dimension, count))
-    if type(basis) is Monomials:
-        add_polynomial(bursts.paths, np.ascontiguousarray(coefficients), *_for_kernel(basis), drift)
+    padding = np.empty((rows, dimension, padded(count)))
+    values = padding[:, :, :count]
+    if isinstance(basis, Monomials):
+        basis.combine_along(bursts.paths, coefficients, padding)
     else:
-        for run, values in _basis_values(bursts, basis):
-            drift[:, :, run] = np.tensordot(coefficients, values, (0, 0)).transpose(2, 0, 1)
-    subtract_integral(bursts.paths, np.ascontiguousarray(bursts.times), np.empty((2, LANES)), drift)
-    return bursts.with_paths(drift.transpose(2, 0, 1))
+        for run, terms in _basis_values(bursts, basis):
+            values[:, :, run] = np.tensordot(coefficients, terms, (0, 0)).transpose(2, 0, 1)
+    subtract_integral(bursts.paths, bursts.times, padding)
+    return bursts.with_paths(values.transpose(2, 0, 1))
 
 
 def regress_on_paths(bursts: Bursts, basis: Basis, responses: FloatArray) -> Coefficients:

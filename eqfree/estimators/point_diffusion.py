@@ -4,12 +4,12 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
-from eqfree.core.basis import Monomials
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain, widened
 from eqfree.estimators.displacement import centred, slope_of_each
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import path_integrals, regress_on_paths
 from eqfree.estimators.protocol import Estimator
 

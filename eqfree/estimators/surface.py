@@ -6,10 +6,11 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Coefficients, Monomials, monomial_powers
+from eqfree.core.basis import Coefficients, monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.uncertainty import Uncertain
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import compensate
 from eqfree.estimators.protocol import Estimator
 
@@ -60,15 +61,23 @@ class Surface:
         return self.coefficients.values.T @ self.basis.gradient(x)
 
     def drift(self, x: FloatArray) -> Uncertain:
-        terms = self.basis(x)
-        fitted = self.coefficients
-        return Uncertain(terms @ fitted.values, terms @ fitted.deviations, fitted.freedom)
+        """Return the drift at a (d,) point, or at (n, d) points."""
+        terms, fitted = self.basis(x), self.coefficients
+        deviations = (terms @ self._deviations).reshape(*x.shape[:-1], len(fitted.deviations), -1)
+        return Uncertain(terms @ fitted.values, deviations.swapaxes(0, -2), fitted.freedom)
 
     def jacobian(self, x: FloatArray) -> Uncertain:
         """Return the (d, d) Jacobian at one point."""
         fitted, terms = self.coefficients, self.basis.gradient(x)
-        deviations = np.swapaxes(fitted.deviations, 1, 2) @ terms
+        deviations = (self._deviations.T @ terms).reshape(len(fitted.deviations), -1, x.size)
         return Uncertain(fitted.values.T @ terms, deviations, fitted.freedom)
+
+    @functools.cached_property
+    def _deviations(self) -> FloatArray:
+        """The deviations as one (p, k d) matrix, so that each use of them is a single product."""
+        return self.coefficients.deviations.swapaxes(0, 1).reshape(
+            len(self.coefficients.values), -1
+        )
 
     def residuals(self, bursts: Bursts) -> Bursts:
         return compensate(bursts, self.basis, self.coefficients.values)

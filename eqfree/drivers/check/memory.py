@@ -3,10 +3,11 @@
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.basis import Monomials, monomial_powers
+from eqfree.core.basis import monomial_powers
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.check.bench import sure_gap
 from eqfree.drivers.survey import Survey
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.surface import Surface, basis_ladder
 
 # The degree of the regression on the present, by dimension. What it misses would pass for memory.

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Monomials, standard_error
+from eqfree.core.basis import standard_error
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.clock import ROWS
 from eqfree.drivers.domain import pulled_inside
@@ -15,6 +15,7 @@ from eqfree.drivers.projective.reading import Effort, Reading, lift_time
 from eqfree.drivers.renewal import renew
 from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import LONG, Tuner
+from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.regression import solve_rows
 from eqfree.estimators.surface import Surface
 from eqfree.estimators.transient import Velocities

@@ -1,30 +1,22 @@
-"""Sums along paths that are stored as (m, d, n), so that the loops are SIMD across bursts."""
+"""Integrals and increments along paths."""
 
 from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.kernels.fitting.wide import WIDTH, add, gather, load, multiply, splat, store, subtract
 from eqfree.kernels.jit import typed_kernel
 
 
-@typed_kernel(("f8[:,:,:]", "f8[::1]"), ("f8[:,::1]", "f8[:,:,::1]"))
-def subtract_integral(
-    paths: FloatArray, times: FloatArray, work: FloatArray, values: FloatArray
-) -> None:
-    """Replace (m, d, n) ``values`` by (n, m, d) paths less their trapezoid integral so far.
-
-    ``work`` is (2, lanes).
-    """
-    integral, before = work[0], work[1]
-    for first in range(0, len(paths), len(integral)):
-        run = paths[first : first + len(integral)]
-        for axis in range(run.shape[2]):
-            for lane in range(len(run)):
-                integral[lane] = before[lane] = 0.0
+@typed_kernel(("f8[:,:,:]", "f8[:]"), ("f8[:,:,::1]",))
+def subtract_integral(paths: FloatArray, times: FloatArray, values: FloatArray) -> None:
+    """Replace (m, d, padded n) ``values`` by (n, m, d) paths less their trapezoid integral."""
+    _, dimension, padded = values.shape
+    for first in range(0, len(paths), WIDTH):
+        for axis in range(dimension):
+            integral = before = splat(0.0)
             for time in range(len(times)):
-                row, half = values[time, axis, first:], (times[time] - times[max(time - 1, 0)]) / 2
-                for lane in range(len(run)):
-                    integral[lane] += half * (row[lane] + before[lane])
-                    before[lane] = row[lane]
-                for lane in range(len(run)):
-                    row[lane] = run[lane, time, axis] - integral[lane]
+                place = (time * dimension + axis) * padded + first
+                now, half = load(values, place), (times[time] - times[max(time - 1, 0)]) / 2
+                integral, before = add(integral, multiply(add(now, before), half)), now
+                store(values, place, subtract(gather(paths, first, time, axis), integral))
 
 
 @typed_kernel(("f8[:,::1]", "i8[::1]"), ("f8[:,::1]",), fastmath={"reassoc", "contract"})

@@ -1,33 +1,35 @@
-"""Monomials along paths, for a run of bursts at a time, so that the loops are SIMD across bursts.
+"""Monomials along paths, for ``WIDTH`` bursts at a time.
 
 A ``recipe`` has a row ``(divisor, axis)`` for each monomial: it is an earlier one times a variable.
-``work`` is (p + d, lanes): the monomials, and then the scaled variables.
+``frame`` is (2, d): the variables' centre and scale. ``work`` has room for 2 p + d + 1 wide values.
+The last axis of a result counts the bursts, and is padded to a multiple of ``WIDTH``.
 """
 
 from eqfree.core.arrays import FloatArray, IntArray
+from eqfree.kernels.fitting.wide import WIDTH, add, gather, load, multiply, splat, store, subtract
 from eqfree.kernels.jit import inline, typed_kernel
 
 
 @inline
 def _evaluate(
-    states: FloatArray, frame: FloatArray, recipe: IntArray, weight: float, work: FloatArray
-) -> None:
-    """Fill ``work`` with ``weight`` times the monomials of (lanes, d) states."""
-    lanes, functions = len(states), len(recipe)
-    for axis in range(states.shape[1]):
-        offsets, centre, gain = work[functions + axis], frame[0, axis], 1 / frame[1, axis]
-        for lane in range(lanes):
-            offsets[lane] = (states[lane, axis] - centre) * gain
-    for lane in range(lanes):
-        work[0, lane] = weight
-    for row in range(1, functions):
-        product, divisor, factor = work[row], work[recipe[row, 0]], work[functions + recipe[row, 1]]
-        for lane in range(lanes):
-            product[lane] = divisor[lane] * factor[lane]
+    paths: FloatArray, first: int, time: int, frame: FloatArray, recipe: IntArray, work: FloatArray
+) -> int:
+    """Put in ``work`` the monomials, and then the scaled variables; return where they begin."""
+    origin = -work.ctypes.data // 8 % 8  # a vector that straddles two cache lines costs double
+    variables = origin + len(recipe) * WIDTH
+    for axis in range(paths.shape[2]):
+        offset = subtract(gather(paths, first, time, axis), frame[0, axis])
+        store(work, variables + axis * WIDTH, multiply(offset, 1 / frame[1, axis]))
+    store(work, origin, splat(1.0))
+    for row in range(1, len(recipe)):
+        divisor = load(work, origin + recipe[row, 0] * WIDTH)
+        factor = load(work, variables + recipe[row, 1] * WIDTH)
+        store(work, origin + row * WIDTH, multiply(divisor, factor))
+    return origin
 
 
-@typed_kernel(("f8[:,:,:]", "f8[::1]", "f8[:,::1]", "i8[:,::1]"), ("f8[:,::1]", "f8[:,::1]"))
-def add_weighted_sums(
+@typed_kernel(("f8[:,:,:]", "f8[::1]", "f8[:,::1]", "i8[:,::1]"), ("f8[::1]", "f8[:,::1]"))
+def weighted_sums(
     paths: FloatArray,
     weights: FloatArray,
     frame: FloatArray,
@@ -35,22 +37,24 @@ def add_weighted_sums(
     work: FloatArray,
     sums: FloatArray,
 ) -> None:
-    """Add to (p, n) ``sums`` each monomial, weighted along each of (n, m, d) paths.
-
-    ``frame`` is (2, d): the centre and the scale.
-    """
-    for first in range(0, len(paths), work.shape[1]):
-        run = paths[first : first + work.shape[1]]
+    """Set (p, n) ``sums`` to those of each monomial, weighted along each of (n, m, d) paths."""
+    totals = (len(recipe) + paths.shape[2]) * WIDTH
+    for first in range(0, len(paths), WIDTH):
         for time in range(len(weights)):
-            _evaluate(run[:, time], frame, recipe, weights[time], work)
+            origin = _evaluate(paths, first, time, frame, recipe, work)
             for row in range(len(recipe)):
-                total = sums[row, first:]
-                for lane in range(len(run)):
-                    total[lane] += work[row, lane]
+                place = origin + row * WIDTH
+                total = multiply(load(work, place), weights[time])
+                if time:
+                    total = add(total, load(work, place + totals))
+                if time + 1 < len(weights):
+                    store(work, place + totals, total)
+                else:
+                    store(sums, row * sums.shape[1] + first, total)
 
 
-@typed_kernel(("f8[:,:,:]", "f8[:,::1]", "f8[:,::1]", "i8[:,::1]"), ("f8[:,::1]", "f8[:,:,::1]"))
-def add_polynomial(
+@typed_kernel(("f8[:,:,:]", "f8[:,:]", "f8[:,::1]", "i8[:,::1]"), ("f8[::1]", "f8[:,:,::1]"))
+def polynomial(
     paths: FloatArray,
     coefficients: FloatArray,
     frame: FloatArray,
@@ -58,14 +62,14 @@ def add_polynomial(
     work: FloatArray,
     values: FloatArray,
 ) -> None:
-    """Add to (m, k, n) ``values`` the polynomial with (p, k) coefficients, along the paths."""
-    for first in range(0, len(paths), work.shape[1]):
-        run = paths[first : first + work.shape[1]]
-        for time in range(len(values)):
-            _evaluate(run[:, time], frame, recipe, 1.0, work)
-            for output in range(values.shape[1]):
-                total = values[time, output, first:]
+    """Set (m, k, n) ``values`` to the polynomial with (p, k) coefficients, along the paths."""
+    times, outputs, padded = values.shape
+    for first in range(0, len(paths), WIDTH):
+        for time in range(times):
+            origin = _evaluate(paths, first, time, frame, recipe, work)
+            for output in range(outputs):
+                total = splat(0.0)
                 for row in range(len(recipe)):
-                    coefficient = coefficients[row, output]
-                    for lane in range(len(run)):
-                        total[lane] += coefficient * work[row, lane]
+                    term = multiply(load(work, origin + row * WIDTH), coefficients[row, output])
+                    total = add(total, term)
+                store(values, (time * outputs + output) * padded + first, total)

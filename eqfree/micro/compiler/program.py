@@ -1,5 +1,7 @@
 """The kernels of one model class, compiled once for each version of its code."""
 
+import contextlib
+import contextvars
 import functools
 import hashlib
 import linecache
@@ -7,7 +9,7 @@ import pathlib
 import re
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -24,6 +26,17 @@ from eqfree.micro.model import MicroModel
 _COMPILE_ERRORS = (errors.NumbaError, errors.UnsupportedBytecodeError)
 _PROGRAMS: dict[str, "Program"] = {}
 _LOCK = threading.Lock()
+_DIGESTS: contextvars.ContextVar[dict[Any, Any]] = contextvars.ContextVar("digests")
+
+
+@contextlib.contextmanager
+def unchanging_code() -> Iterator[None]:
+    """Read each model's code once in this stretch, since that costs more than a small batch."""
+    token = _DIGESTS.set(_DIGESTS.get({}))
+    try:
+        yield
+    finally:
+        _DIGESTS.reset(token)
 
 
 def loop_compiler(model: MicroModel) -> Callable[..., Callable[..., Any]]:
@@ -33,7 +46,10 @@ def loop_compiler(model: MicroModel) -> Callable[..., Callable[..., Any]]:
     Changing a parameter never recompiles. Changing any code or global that the class reads does.
     """
     values, functions = model_values(model), callable_fields(model)
-    digest = fingerprint(type(model), tuple(values), functions, _own_source())
+    known, key = _DIGESTS.get({}), (type(model), *values, *map(id, functions.values()))
+    if key not in known:  # the functions are kept, so that their ids stay theirs
+        known[key] = fingerprint(type(model), tuple(values), functions, _own_source()), functions
+    digest = known[key][0]
 
     def compile_loop(loop: Callable[..., Any], *sizes: int) -> Callable[..., Any]:
         with _LOCK:
