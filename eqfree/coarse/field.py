@@ -62,6 +62,8 @@ class CoarseField:
     lag, observation_noise
         Of a series: the lag that was chosen, as a time, and the (d, d) covariance of the noise that
         was found on top of the coarse state, if any.
+    scales
+        Of ``map_field``: the burst length, healing time and radius that it chose.
     converged
         False for the partial result of a driver that has not ended.
     profile
@@ -88,6 +90,7 @@ class CoarseField:
 
     @property
     def dimension(self) -> int:
+        """The number of coarse variables."""
         return len(self.variables)
 
     def drift(self, x: ArrayLike) -> Estimate:

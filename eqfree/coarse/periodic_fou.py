@@ -10,12 +10,12 @@ from eqfree.coarse.forcing_region import Region, spanning
 from eqfree.core.arrays import FloatArray, RngLike
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
-from eqfree.core.inputs import as_count, as_floats, as_positive
+from eqfree.core.inputs import as_count, as_floats, as_number, as_positive
 from eqfree.core.provenance import Provenance
 from eqfree.core.text import table
 from eqfree.core.variables import Variable
 from eqfree.kernels.forcing import Forcing, ramp_step
-from eqfree.kernels.fractional_ou import as_number, as_starts, forced_paths
+from eqfree.kernels.fractional_ou import as_starts, forced_paths
 
 
 def _bulky(**options: Any) -> Any:
@@ -38,6 +38,12 @@ class PeriodicFOUFit:
     overtones : (2 k,) Estimate or None
         Harmonics beyond those asked for that the data plainly hold. Leaving them out would bias
         alpha and H, so they are fitted too, and are part of ``mean`` and ``simulate``.
+    period, dt, t0, method
+        As in ``fit_periodic_fou``.
+    fourier
+        Whether the basis is Fourier's, not a user's.
+    forcing, region
+        The basis functions as Fourier series, and the joint 95% region of alpha and their weights.
     rows, rows_given, missing
         The values that were used and supplied, and the gaps among those used. For bursts, the
         first two count bursts.

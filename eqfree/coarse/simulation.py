@@ -6,6 +6,7 @@ from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.region import MARGIN, Region
 from eqfree.core.arrays import FloatArray, RngLike
 from eqfree.core.errors import InputError
+from eqfree.core.limits import MOST_VALUES, require_size
 from eqfree.core.seeds import draw_entropy, stream_key
 from eqfree.kernels.field_paths import run_paths
 from eqfree.kernels.streams import LANES, NOISE, new_states, seed_lanes
@@ -16,7 +17,6 @@ from eqfree.kernels.threads import map_threads
 RELAXATION_SHARE = 0.08
 SPREAD_SHARE = 0.02
 MOST_STEPS = 1e12
-MOST_NUMBERS = 1e9
 # Paths may spend this share of their time beyond the data.
 MOST_OUTSIDE = 0.01
 
@@ -35,14 +35,8 @@ def simulate_paths(
     drift, diffusion = drift.active(), diffusion.active()
     intervals = np.diff(times)
     counts = np.floor(intervals * _steps_per_time(drift, diffusion, region)) + 1
-    if (
-        max(count, LANES) * counts.sum() > MOST_STEPS
-        or count * times.size * start.size > MOST_NUMBERS
-    ):
-        raise InputError(
-            f"{count:,} paths of {counts.sum():.3g} steps and {times.size:,} recorded times are "
-            f"too many: the limits are {MOST_STEPS:g} steps and {MOST_NUMBERS:g} recorded numbers."
-        )
+    require_size("steps", max(count, LANES) * counts.sum(), MOST_STEPS, "Run fewer, shorter paths.")
+    require_size("recorded values", count * times.size * start.size, MOST_VALUES, "Record less.")
     basis = drift.basis.joined(diffusion.basis)
     centre, half = basis.centre + start - region.wrapped(start), basis.half
     rows, columns = np.triu_indices(start.size)

@@ -27,6 +27,13 @@ class Estimate:
     """A value with its standard error and 95% interval, all of one shape.
 
     Indexing gives the Estimate of the chosen entries.
+
+    Attributes
+    ----------
+    value, stderr
+        The standard error includes any bias that was measured.
+    low, high
+        The ends of the interval, which may be lopsided.
     """
 
     value: FloatArray = _array_field()
@@ -51,15 +58,22 @@ class Estimate:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of each of the four arrays."""
         return self.value.shape
 
     @property
     def half_width(self) -> FloatArray:
+        """Half the length of the interval, which is what a driver's ``tol`` bounds."""
         return (self.high - self.low) / 2
 
     def covers(self, truth: ArrayLike) -> BoolArray:
         """Say, entry by entry, whether the interval holds ``truth``."""
         return np.less_equal(self.low, truth) & np.less_equal(truth, self.high)
+
+    def clipped(self, low: ArrayLike, high: ArrayLike) -> Self:
+        """Return the value and the interval, brought within these bounds."""
+        value, lower, upper = np.clip([self.value, self.low, self.high], low, high)
+        return type(self)(value, self.stderr, lower, upper)
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.value[index], self.stderr[index], self.low[index], self.high[index])

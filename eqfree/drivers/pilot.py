@@ -14,10 +14,10 @@ from eqfree.drivers.domain import widest_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
+from eqfree.estimators.groups import dense_labels, group_sums
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.memory import memory_exponent
 from eqfree.estimators.monomials import Monomials
-from eqfree.estimators.path_regression import dense_labels, group_sums
 from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface
 

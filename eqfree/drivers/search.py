@@ -28,6 +28,7 @@ from eqfree.drivers.zeros import (
     Zero,
     inverse,
     significance,
+    significances,
     slope_error,
     transformed,
     zero_with_interval,
@@ -159,9 +160,9 @@ class Search:
         points = self.origin + np.linspace(-0.6, 0.5, 12)[:, None] * way
         near = (np.abs(points - survey.centre) <= survey.radius).all(axis=1)
         points = points[near & survey.sampler.can_lift(points)]
-        doubts = [x for x in points if significance(surface.drift(x)) < CLEAR]
-        distances = [np.linalg.norm((x - self.origin) / survey.radius) for x in doubts]
-        return doubts[int(np.argmin(distances))] if doubts else None
+        doubts = points[significances(surface.drift(points)) < CLEAR]
+        distances = np.linalg.norm((doubts - self.origin) / survey.radius, axis=1)
+        return doubts[distances.argmin()] if len(doubts) else None
 
     def _is_patient(self, surface: Surface, zero: Zero | None) -> bool:
         """Say whether more bursts are still worth spending on a zero that may not be there."""
@@ -280,11 +281,7 @@ class Search:
         """Return the answer within the bounds, or NaN with no limits while there is none."""
         if self.answer is None:
             return Estimate.unknown(self.origin.shape)
-        low, high = box(self.campaign.survey.sampler.variables(self.origin.size))
-        value, lower, upper = np.clip(
-            [self.answer.value, self.answer.low, self.answer.high], low, high
-        )
-        return Estimate(value, self.answer.stderr, lower, upper)
+        return self.answer.clipped(*box(self.campaign.survey.sampler.variables(self.origin.size)))
 
     def jacobian(self, surface: Surface, x: FloatArray, careful: bool) -> Uncertain:
         """Return the Jacobian at the zero, with the error of the zero's place, and its bias."""

@@ -12,8 +12,9 @@ from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
 from eqfree.drivers.pool import Batch, Pool, merged
+from eqfree.estimators.groups import dense_labels
 from eqfree.estimators.monomials import Monomials
-from eqfree.estimators.path_regression import dense_labels, unshared_noise
+from eqfree.estimators.path_regression import unshared_noise
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.regression import Undetermined
 from eqfree.estimators.surface import Surface, basis_ladder

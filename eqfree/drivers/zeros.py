@@ -1,9 +1,12 @@
 """Zeros of a fitted polynomial drift, and how far its noise could move them."""
 
+import contextlib
+
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import standard_error
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import Uncertain
 from eqfree.estimators.surface import Surface
@@ -27,8 +30,13 @@ class Zero:
 
 def inverse(jacobian: FloatArray, scale: FloatArray) -> FloatArray:
     """Invert (..., d, d) Jacobians, in units where their entries compare. Singular ones give 0."""
+    if scale.size == 1:
+        return 1 / np.where(np.abs(jacobian) > 1e-300, jacobian, np.inf)
     ratios = scale / scale[:, None]
     scaled = jacobian * ratios
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if np.isfinite(gains := np.linalg.inv(scaled)).all():
+            return gains / ratios
     sound = (np.abs(np.linalg.slogdet(scaled)[1]) < np.inf)[..., None, None]
     return np.linalg.inv(np.where(sound, scaled, np.eye(scale.size))) * sound / ratios
 
@@ -40,7 +48,8 @@ def _newton(surface: Surface, x: FloatArray, residual: FloatArray) -> tuple[Floa
     step = (gains @ residual[..., None])[..., 0]
     length = np.where(gains.any(axis=(1, 2)), np.abs(step / basis.scale).max(axis=1), np.inf)
     moved = x - step / np.maximum(2 * length, 1)[:, None]
-    return np.clip(moved, basis.centre - 2 * basis.scale, basis.centre + 2 * basis.scale), length
+    reach = 2 * basis.scale
+    return np.minimum(np.maximum(moved, basis.centre - reach), basis.centre + reach), length
 
 
 def zeros_near(surface: Surface, origin: FloatArray) -> list[FloatArray]:
@@ -55,10 +64,10 @@ def zeros_near(surface: Surface, origin: FloatArray) -> list[FloatArray]:
         near = np.abs((x - centre) / scale).max(axis=1) <= REACH
         if (lengths[near | (iteration < 6)] < 1e-7).all():
             break
-    found: list[FloatArray] = []
-    for point in x[near & (lengths < 1e-4)]:
-        if all(np.abs((point - other) / scale).max() > 1e-2 for other in found):
-            found.append(point)
+    found, left = [], x[near & (lengths < 1e-4)]
+    while len(left):
+        found.append(left[0])
+        left = left[np.abs((left - left[0]) / scale).max(axis=1) > 1e-2]
     return sorted(found, key=lambda point: float(np.square((point - origin) / scale).sum()))
 
 
@@ -70,14 +79,14 @@ def zero_with_interval(surface: Surface, x: FloatArray, widening: float) -> Zero
     scale, dimension = surface.basis.scale, x.size
     gain = inverse(surface.slope(x), scale)
     linear = transformed(surface.drift(x), gain)
-    quantiles = np.concatenate([-linear.quantile(), linear.quantile()]) * widening
+    quantiles = np.outer([-widening, widening], linear.quantile()).ravel()
     axes, ends = np.tile(np.arange(dimension), 2), np.tile(x, (2 * dimension, 1))
     rows = np.arange(2 * dimension)
     for _ in range(ITERATIONS):
         drift = surface.drift(ends)
         # Of all errors of the drift of one size, take the one that moves this coordinate most.
         effects = np.einsum("ked,ed->ke", drift.deviations, gain[axes])
-        effects /= np.maximum(np.linalg.norm(effects, axis=0), 1e-300)
+        effects /= np.maximum(standard_error(effects), 1e-300)
         pushes = quantiles[:, None] * np.einsum("ked,ke->ed", drift.deviations, effects)
         ends, lengths = _newton(surface, ends, drift.value - pushes)
         reach = (ends - x)[rows, axes] * np.sign(quantiles)
@@ -99,11 +108,16 @@ def transformed(drift: Uncertain, gain: FloatArray) -> Uncertain:
 
 def significance(drift: Uncertain) -> float:
     """Return about how many standard errors a (d,) drift lies from zero."""
+    return float(significances(drift))
+
+
+def significances(drift: Uncertain) -> FloatArray:
+    """Return the same for a (d,) drift, or for each row of an (n, d) one."""
     noise = np.maximum(drift.noise, 1e-12 * np.abs(drift.value) + 1e-300)
-    scaled = drift.deviations / noise
-    correlation = scaled.T @ scaled + 1e-3 * np.eye(noise.size)
-    square = (drift.value / noise) @ np.linalg.solve(correlation, drift.value / noise)
-    return float(np.sqrt(square) - np.sqrt(noise.size - 1))
+    scaled, scores = (drift.deviations / noise).swapaxes(0, -2), drift.value / noise
+    correlation = scaled.mT @ scaled + 1e-3 * np.eye(noise.shape[-1])
+    squares = np.vecdot(scores, np.linalg.solve(correlation, scores[..., None])[..., 0])
+    return np.sqrt(squares) - np.sqrt(noise.shape[-1] - 1)
 
 
 def slope_error(surface: Surface, x: FloatArray) -> float:

@@ -9,9 +9,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Basis, Coefficients, sum_of_squares
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
-from eqfree.estimators.groups import Terms, group_means
-from eqfree.estimators.groups import dense_labels as dense_labels
-from eqfree.estimators.groups import group_sums as group_sums
+from eqfree.estimators.groups import Terms, dense_labels, group_means
 from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.regression import equilibrated, solve_rows
 from eqfree.kernels.fitting.increments import subtract_integral

@@ -63,7 +63,9 @@ class Surface:
     def drift(self, x: FloatArray) -> Uncertain:
         """Return the drift at a (d,) point, or at (n, d) points."""
         terms, fitted = self.basis(x), self.coefficients
-        deviations = (terms @ self._deviations).reshape(*x.shape[:-1], len(fitted.deviations), -1)
+        deviations = (terms @ self._deviations).reshape(
+            *x.shape[:-1], *fitted.deviations.shape[::2]
+        )
         return Uncertain(terms @ fitted.values, deviations.swapaxes(0, -2), fitted.freedom)
 
     def jacobian(self, x: FloatArray) -> Uncertain:

@@ -12,6 +12,7 @@ from scipy.special import exprel
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_floats
+from eqfree.core.limits import MOST_FUNCTIONS, require_size
 from eqfree.kernels.circulant import ComplexArray
 
 PeriodicFunctions = Sequence[Callable[[FloatArray], ArrayLike]]
@@ -27,6 +28,7 @@ def evaluate(functions: Any, name: str, *arguments: FloatArray) -> FloatArray:
     """Call a user's list of functions on arrays of one shape, and stack them on a last axis."""
     if not (isinstance(functions, list | tuple) and functions and all(map(callable, functions))):
         raise InputError(f"{name} must be a list of functions, not {functions!r}.")
+    require_size(f"functions in {name}", len(functions), MOST_FUNCTIONS)
     columns = []
     for index, function in enumerate(functions):
         try:

@@ -87,6 +87,7 @@ def fractional_noise(
     """Draw fractional Gaussian noise of unit variance, exactly.
 
     Its cumulative sum, times ``dt**hurst``, is fractional Brownian motion at steps of ``dt``.
+    ``rng`` is a seed, SeedSequence or Generator.
 
     Returns
     -------

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray, RngLike
 from eqfree.core.errors import InputError
-from eqfree.core.inputs import as_count, as_floats, as_positive
+from eqfree.core.inputs import as_count, as_floats, as_number, as_positive
+from eqfree.core.limits import MOST_FUNCTIONS, require_size
 from eqfree.kernels.circulant import MOST_VALUES, Normals, check_size, normal_source
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
 from eqfree.kernels.fractional import MOST_DAMPING, as_hurst, step_embedding
@@ -19,18 +20,12 @@ BURN_IN = 25.0
 LARGEST_EXPONENT = 700.0
 
 
-def as_number(value: ArrayLike, name: str) -> float:
-    array = as_floats(value, name)
-    if array.size != 1:
-        raise InputError(f"{name} must be one number, not {value!r}.")
-    return float(array.item())
-
-
 def as_forcing(
     mu: ArrayLike, period: float, basis: PeriodicFunctions | None
 ) -> tuple[Forcing, FloatArray]:
     """Return a user's periodic functions, Fourier's by default, and their weights."""
     weights, period = np.atleast_1d(as_floats(mu, "mu")), as_positive(period, "period")
+    require_size("weights in mu", weights.size, MOST_FUNCTIONS)
     harmonics = weights.size // 2
     forcing = Forcing.fourier(period, harmonics) if basis is None else Forcing.of(period, basis)
     if weights.shape != (forcing.size,):
@@ -137,11 +132,15 @@ def fractional_ou(
         The times are ``t0 + dt * arange(n + 1)``.
     alpha
         Negative for an explosive process.
+    hurst
+        The Hurst exponent H of the noise, between 0 and 1.
     basis
         Periodic functions of an array of times. By default 1, sqrt2 cos(2 pi t / period),
         sqrt2 sin(2 pi t / period), and further harmonics, as many as ``mu`` has weights.
     x0
         The start, or one for each path. None starts in the stationary state.
+    size, rng
+        A number of independent paths; a seed, SeedSequence or Generator.
 
     Returns
     -------

@@ -14,7 +14,8 @@ from numpy import uint64
 
 from eqfree.core.arrays import FloatArray, RngLike, WordArray
 from eqfree.core.errors import InputError
-from eqfree.core.inputs import as_count, as_point, as_positive
+from eqfree.core.inputs import as_count, as_number, as_positive
+from eqfree.core.limits import MOST_VALUES, require_size
 from eqfree.core.seeds import draw_entropy, stream_key
 from eqfree.kernels.intrinsics import fma
 from eqfree.kernels.jit import kernel
@@ -31,7 +32,6 @@ FILTER_STEPS = 20
 # 8 KiB of normals at a time stay in the first-level cache.
 PAIRS_PER_FILL = 8
 STEPS_PER_TASK = 1 << 17
-MOST_VALUES = 1 << 30
 # In e-folds; the square of exp(300) is still a float.
 MOST_GROWTH = 300
 
@@ -41,11 +41,12 @@ def multiscale_ou_step(dt: float, sigma: float, eps: float, rate: float = 0.0) -
 
         x' = a x + b y + c n1 + d n2,    y' = e y + f n1.
 
+    The step lasts ``dt``; ``sigma``, ``eps`` and ``rate`` are as in ``multiscale_ou_path``.
     The closed forms cancel where the step is short or the two rates are near each other. So the
     step is built by doubling a very short one, which only ever adds positive terms.
     """
     sigma, eps = as_positive(sigma, "sigma"), as_positive(eps, "eps")
-    fast_step, ratio = as_positive(dt, "dt") / eps**2, as_point(rate, "rate", 1).item() * eps**2
+    fast_step, ratio = as_positive(dt, "dt") / eps**2, as_number(rate, "rate") * eps**2
     if -rate * dt > MOST_GROWTH:
         raise InputError(f"With rate = {rate:g}, the process overflows in one step of {dt:g}.")
     doublings = max(math.frexp(fast_step * max(1.0, abs(ratio)) / SERIES_REACH)[1], 0)
@@ -123,30 +124,29 @@ def multiscale_ou_path(
 
     Parameters
     ----------
+    eps, sigma
+        The fast time is eps^2, and the diffusion over longer times is sigma^2.
     rate, centre
         The drift is ``-rate (x - centre)``.
-    y0
-        The fast variable's start; by default it is drawn from its stationary law.
+    x0, y0
+        The starts. By default the fast variable's is drawn from its stationary law.
     size
-        A number of independent paths. At most 2^30 values are made in one call.
+        A number of independent paths.
+    rng
+        A seed, SeedSequence or Generator.
 
     Returns
     -------
     (steps + 1,) array, or (size, steps + 1)
     """
     shape = 1 if size is None else as_count(size, "size"), as_count(steps, "steps") + 1
-    if math.prod(shape) > MOST_VALUES:
-        raise InputError(f"{shape[0]} paths of {shape[1]} points pass the limit of 2^30 values.")
-    dt, rate, centre = (
-        as_positive(dt, "dt"),
-        as_point(rate, "rate", 1).item(),
-        as_point(centre, "centre", 1).item(),
-    )
+    require_size("values in the paths", math.prod(shape), MOST_VALUES, "Make them in parts.")
+    dt, rate, centre = as_positive(dt, "dt"), as_number(rate, "rate"), as_number(centre, "centre")
     if -rate * dt * steps > MOST_GROWTH:
         raise InputError(f"With rate = {rate:g}, the path overflows within {steps} steps.")
     step = multiscale_ou_step(dt, sigma, eps, rate)
-    fast_start = (0.0, STATIONARY_VARIANCE) if y0 is None else (as_point(y0, "y0", 1).item(), 0.0)
-    offset = as_point(x0, "x0", 1).item() - centre
+    fast_start = (0.0, STATIONARY_VARIANCE) if y0 is None else (as_number(y0, "y0"), 0.0)
+    offset = as_number(x0, "x0") - centre
     key = stream_key(draw_entropy(rng))
     paths = np.empty(shape)
     rows = max(STEPS_PER_TASK // shape[1], 1)

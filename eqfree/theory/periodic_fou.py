@@ -13,10 +13,10 @@ from scipy.special import binom, gamma, owens_t, zeta
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
-from eqfree.core.inputs import as_count, as_floats, as_positive
+from eqfree.core.inputs import as_count, as_floats, as_number, as_positive
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
 from eqfree.kernels.fractional import as_hurst
-from eqfree.kernels.fractional_ou import as_forcing, as_number
+from eqfree.kernels.fractional_ou import as_forcing
 
 # Integrals over a period take functions as constant on this many cells.
 CELLS = 4096

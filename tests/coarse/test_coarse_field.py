@@ -168,7 +168,7 @@ def test_paths_have_the_moments_of_a_linear_equation():
 def test_paths_that_leave_the_data_are_refused():
     with pytest.raises(eq.InputError, match="outside the data"):
         field_of(lambda x: x, lambda x: 1 + 0 * x, -1, 1).simulate(0.5, [0, 5], 10, rng=0)
-    with pytest.raises(eq.InputError, match="too many"):
+    with pytest.raises(eq.InputError, match="Too many"):
         well().simulate(0.0, [0, 1e12], 10)
 
 

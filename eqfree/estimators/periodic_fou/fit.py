@@ -14,7 +14,7 @@ from eqfree.coarse.periodic_fou import PeriodicFOUFit
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
-from eqfree.core.inputs import as_count, as_positive, unknown_name
+from eqfree.core.inputs import as_count, as_number, as_positive, unknown_name
 from eqfree.core.variables import Variable, as_variables
 from eqfree.estimators.periodic_fou.design import DAMPINGS, Design
 from eqfree.estimators.periodic_fou.least_squares import pathwise, skorokhod
@@ -31,7 +31,6 @@ from eqfree.estimators.periodic_fou.residuals import LARGE_CHANCE, PLAIN, SUSPEC
 from eqfree.estimators.periodic_fou.search import LARGEST_LOGIT, Scan, explore
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
 from eqfree.kernels.fractional import as_hurst
-from eqfree.kernels.fractional_ou import as_number
 
 LEAST_SQUARES = {"skorokhod": skorokhod, "pathwise": pathwise}
 # An interval for H that lies wholly above this says that the data are too smooth for any H < 1.
