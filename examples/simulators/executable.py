@@ -26,4 +26,5 @@ class Executable(eq.ExternalModel):
 
 
 if __name__ == "__main__":
-    print(eq.find_root(eq.Sampler(Executable(), rng=1, workers=2), 0.9, tol=0.05))
+    root = eq.find_root(eq.Sampler(Executable(), rng=1, workers=2), 0.9, tol=0.05)
+    print(root)

@@ -63,4 +63,5 @@ class Epidemic(eq.SteppedModel):
 
 
 if __name__ == "__main__":
-    print(eq.find_root(eq.Sampler(Epidemic(), rng=1), 0.4, tol=0.015))
+    root = eq.find_root(eq.Sampler(Epidemic(), rng=1), 0.4, tol=0.015)
+    print(root)

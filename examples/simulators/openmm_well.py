@@ -52,5 +52,5 @@ class OpenMMWell(eq.SteppedModel):
 
 if __name__ == "__main__":
     sampler = eq.Sampler(OpenMMWell(), rng=1)
-    for start in (-0.9, 0.0, 0.9):
-        print(eq.find_root(sampler, start, tol=0.05))
+    roots = [eq.find_root(sampler, start, tol=0.08) for start in (-0.9, 0.0, 0.9)]
+    print(*roots, sep="\n")

@@ -34,4 +34,5 @@ class Dimers(eq.MicroModel):
 
 
 if __name__ == "__main__":
-    print(eq.find_root(eq.Sampler(Dimers(), rng=1), 80, tol=1.5))
+    root = eq.find_root(eq.Sampler(Dimers(), rng=1), 80, tol=1.5)
+    print(root)

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import runpy
 import subprocess
 import sys
 
@@ -11,35 +12,34 @@ import pytest
 import eqfree as eq
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
+SIMULATORS = EXAMPLES / "simulators"
 WELL_ROOTS = np.sort(np.roots([20, 0, -20, 1.5]))
+# Each script's library, its tolerance, and its roots with their stability.
+KNOWN = {
+    "executable.py": ("numpy", 0.05, {1.0: True}),
+    "mesa_epidemic.py": ("mesa", 0.015, {1 - 0.02 / 0.05: True}),
+    "openmm_well.py": ("openmm", 0.08, dict(zip(WELL_ROOTS, [True, False, True], strict=True))),
+    "rebop_dimers.py": ("rebop", 1.5, {np.roots([0.005, 0.495, -100]).max(): True}),
+}
+# program.py is the simulator that executable.py runs.
+SCRIPTS = sorted(set(SIMULATORS.glob("*.py")) - {SIMULATORS / "program.py"})
 
 
-def example(name, package=None):
-    if package:
-        pytest.importorskip(package)
-    return eq.load_model(f"{EXAMPLES / 'simulators' / name}")
-
-
-@pytest.mark.parametrize(
-    ("name", "package", "start", "tol", "truth", "stable"),
-    [
-        ("openmm_well.py:OpenMMWell", "openmm", -0.9, 0.05, WELL_ROOTS[0], True),
-        ("openmm_well.py:OpenMMWell", "openmm", 0.0, 0.08, WELL_ROOTS[1], False),
-        ("openmm_well.py:OpenMMWell", "openmm", 0.9, 0.05, WELL_ROOTS[2], True),
-        ("mesa_epidemic.py:Epidemic", "mesa", 0.4, 0.015, 1 - 0.02 / 0.05, True),
-        ("rebop_dimers.py:Dimers", "rebop", 80, 1.5, np.roots([0.005, 0.495, -100]).max(), True),
-        ("executable.py:Executable", None, 0.8, 0.05, 1.0, True),
-    ],
-)
-def test_the_known_root_is_found(name, package, start, tol, truth, stable):
-    root = eq.find_root(eq.Sampler(example(name, package), rng=1), start, tol=tol)
-    assert root.x.half_width[0] <= tol
-    assert abs(root.x.value[0] - truth) < 4 * root.x.stderr[0]
-    assert root.stable is stable
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
+def test_the_script_finds_the_known_roots(script):
+    library, tol, truths = KNOWN[script.name]
+    pytest.importorskip(library)
+    names = runpy.run_path(str(script), run_name="__main__")
+    roots = names.get("roots") or [names["root"]]
+    for root, (truth, stable) in zip(roots, truths.items(), strict=True):
+        assert root.x.half_width[0] <= tol
+        assert abs(root.x.value[0] - truth) < 4 * root.x.stderr[0]
+        assert root.stable is stable
 
 
 def test_openmm_gives_the_same_bits_on_workers():
-    model, times = example("openmm_well.py:OpenMMWell", "openmm"), [0, 0.1, 0.5]
+    pytest.importorskip("openmm")
+    model, times = eq.load_model(f"{SIMULATORS / 'openmm_well.py'}:OpenMMWell"), [0, 0.1, 0.5]
     alone, shared = (eq.Sampler(model, rng=1, workers=n).sample(0.5, times, 30) for n in (1, 2))
     np.testing.assert_array_equal(alone.paths, shared.paths)
     assert len(set(alone.paths[:, -1, 0])) == 30

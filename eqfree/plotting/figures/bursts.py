@@ -23,4 +23,5 @@ def draw_paths(bursts: Bursts, ax: Axes, axis: int) -> None:
     # Bursts from one start lie together, so an even pick shows every start.
     shown = np.linspace(0, len(bursts) - 1, min(len(bursts), MOST_PATHS)).round().astype(int)
     ax.plot(bursts.times, bursts.paths[shown, :, axis].T, color=FIT, linewidth=0.6, alpha=0.6)
-    label(ax, "t", bursts.variables[axis].label, f"{shown.size} of {len(bursts):,} bursts")
+    part = f"{shown.size} of " if shown.size < len(bursts) else ""
+    label(ax, "t", bursts.variables[axis].label, f"{part}{len(bursts):,} bursts")
