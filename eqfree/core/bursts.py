@@ -43,7 +43,7 @@ class Bursts:
     groups: IntArray
     variables: tuple[Variable, ...]
     provenance: Provenance | None
-    martingale: FloatArray | None
+    martingale: FloatArray | None = None
 
     def __init__(
         self,
@@ -114,6 +114,11 @@ class Bursts:
         if np.abs(np.diff(self.times) - step).max() > EVEN_SPACING * step:
             raise InputError("This estimate needs bursts that are recorded at evenly spaced times.")
         return step
+
+    @property
+    def euler_dt(self) -> float:
+        """The step of the Euler scheme that made the bursts; 0 if none is known."""
+        return self.provenance.euler_dt if self.provenance else 0.0
 
     @property
     def quiet_paths(self) -> FloatArray:

@@ -202,9 +202,10 @@ class Survey:
         """Move a fixed-step model's zero to where one step has no mean displacement.
 
         A step feels the drift where it begins. An integral along the path also feels the curvature
-        across the step's own noise, which adds -dt/4 times the diffusion times that curvature.
+        across the step's own noise, which adds -dt/4 times the diffusion times that curvature. Sums
+        along the paths of an Euler scheme have no such error.
         """
-        if not isinstance(self.sampler.model, CompiledModel):
+        if not isinstance(self.sampler.model, CompiledModel) or self.sampler.model.euler_dt():
             return surface
         kicks = self.pool.kicks * np.sqrt(self.clock.dt)
         around = surface.value(self.centre + np.stack([kicks, -kicks, 0 * kicks])).sum(axis=1)

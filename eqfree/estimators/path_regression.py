@@ -55,8 +55,13 @@ def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatAr
 
 
 def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
-    """Integrate each basis function along each path by the trapezoid rule, as (n, p)."""
+    """Integrate each basis function along each path by the trapezoid rule, as (n, p).
+
+    Euler's scheme adds up the drift where each step begins, which moves half a step of weight from
+    the last row to the first.
+    """
     weights = np.convolve(bursts.times[1:] - bursts.times[:-1], [0.5, 0.5])
+    weights[[0, -1]] += bursts.euler_dt / 2, -bursts.euler_dt / 2
     if isinstance(basis, Monomials):
         return basis.sums_along(bursts.paths, weights)
     return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
@@ -75,7 +80,7 @@ def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts
     else:
         for run, terms in _basis_values(bursts, basis):
             values[:, :, run] = np.tensordot(coefficients, terms, (0, 0)).transpose(2, 0, 1)
-    subtract_integral(bursts.paths, bursts.times, padding)
+    subtract_integral(bursts.paths, bursts.times, np.array([bursts.euler_dt]), padding)
     return bursts.with_paths(values.transpose(2, 0, 1))
 
 

@@ -156,6 +156,10 @@ class MicroModel:
         """Name the option of ``Sampler.sample`` that can cancel this model's noise, if any."""
         return None
 
+    def euler_dt(self) -> float:
+        """Return ``dt`` if each step moves by dt times the drift where it begins, and else 0."""
+        return 0.0
+
     def runs_compiled(self) -> bool:
         """Say whether bursts run in kernels, which release the GIL."""
         return self.defines("runner") and getattr(self, "jit", False)

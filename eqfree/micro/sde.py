@@ -27,6 +27,9 @@ class SDEModel(CompiledModel):
     def step(self, z: Any, t: float, normals: Any) -> Any:
         return euler_step(z, self.drift(z, t), self.noise(z, t), normals, self.dt)
 
+    def euler_dt(self) -> float:
+        return self.time_step() if type(self).step is SDEModel.step else 0.0
+
     def normals_per_step(self, z: tuple[float, ...], t: float) -> int:
         self.require_shape(
             "drift", self.trial("drift", z, t), len(z), "one for each that lift does"

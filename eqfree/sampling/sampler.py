@@ -133,7 +133,8 @@ class Sampler:
     def provenance(self) -> Provenance:
         cls = type(self.model)
         name = f"{cls.__module__}:{cls.__qualname__}"
-        return Provenance(name, plain_parameters(self.model), self.entropy.hex(), self._seed)
+        parameters, entropy = plain_parameters(self.model), self.entropy.hex()
+        return Provenance(name, parameters, entropy, self._seed, self.model.euler_dt())
 
     def with_params(self, **changes: Any) -> Self:
         """Return a sampler of the changed model that shares seeds, cost, workers and store."""
