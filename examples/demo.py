@@ -4,9 +4,10 @@ import pathlib
 
 import eqfree as eq
 
+print("The multiscale double well. As eps tends to 0, its roots are -0.8789, -0.2091 and 1.0880.")
+print("A first run compiles the model, which takes a few seconds.")
 sampler = eq.Sampler(eq.load_model("double-well"), rng=1)
 roots = [eq.find_root(sampler, start, tol=0.005) for start in (-1.2, -0.05, 0.9)]
-print("The multiscale double well. As eps tends to 0, its roots are -0.8789, -0.2091 and 1.0880.")
 print(*roots, sep="\n")
 
 model = eq.load_model("multiscale-ou", rate=1.0, centre=0.5)

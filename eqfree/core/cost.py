@@ -14,7 +14,7 @@ class Cost:
     micro_time
         Their summed length, in the model's unit of time.
     seconds
-        The wall-clock time spent simulating.
+        The wall-clock time spent simulating, which includes compiling a model on its first use.
     """
 
     bursts: int = 0

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from eqfree.core.results.orbit import Orbit
 from eqfree.core.results.root import Root
-from eqfree.plotting.style import ANSWER, DATA, FIT, SECOND, label, make_headroom
+from eqfree.plotting.style import ANSWER, DATA, FIT, SECOND, label, make_headroom, plain_log_ticks
 
 
 def draw_starts(result: Root | Orbit, ax: Axes) -> None:
@@ -49,5 +49,7 @@ def draw_convergence(result: Root | Orbit, ax: Axes) -> None:
         return
     cost, widths = cost[known], widths[known]
     ax.loglog(cost, widths, "o-", color=FIT, label="after each batch")
-    ax.loglog(cost, widths[-1] * np.sqrt(cost[-1] / cost), ":", color=DATA, label="slope -1/2")
+    ax.loglog(cost, widths[-1] * np.sqrt(cost[-1] / cost), ":", color=DATA, label="1 / sqrt(cost)")
+    plain_log_ticks(ax.xaxis)
+    plain_log_ticks(ax.yaxis)
     ax.legend(fontsize="small")

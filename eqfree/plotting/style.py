@@ -2,6 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
@@ -46,3 +48,12 @@ def make_headroom(ax: Axes) -> None:
     (_, low), (right, high) = ax.dataLim.get_points()
     ax.update_datalim([(right, high + HEADROOM * (high - low))])
     ax.autoscale_view()
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a short logarithmic axis at 1, 2 and 5, where the default labels run together."""
+    low, high = axis.get_view_interval()
+    if high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())

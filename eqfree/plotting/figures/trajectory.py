@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from eqfree.core.results.trajectory import Trajectory
 from eqfree.plotting.dispatch import MOST_PANELS, Panel, panels_of
-from eqfree.plotting.style import ANSWER, DATA, FIT, band, label
+from eqfree.plotting.style import ANSWER, DATA, FIT, band, label, plain_log_ticks
 
 
 @panels_of(Trajectory)
@@ -31,5 +31,6 @@ def draw_steps(trajectory: Trajectory, ax: Axes) -> None:
     ax.plot(steps.times[healed], steps.healing[healed], ".", color=DATA, label="healing")
     if steps.times.size:
         ax.set_yscale("log")
+        plain_log_ticks(ax.yaxis)
     label(ax, "t", "length of time", "Steps and bursts")
     ax.legend(fontsize="small")
