@@ -79,6 +79,30 @@ def test_import_and_help_load_no_heavy_library():
     assert HEAVY & set(python("-c", script).splitlines()[-1].split()) == set()
 
 
+WITHOUT_POSIX = """
+import importlib, os, pkgutil, signal, sys
+import loky, matplotlib.figure, numba, pandas, psutil, scipy.integrate  # these choose by platform
+
+for name in ("fork", "killpg", "setsid", "getuid", "uname", "sched_getaffinity"):
+    vars(os).pop(name, None)
+for name in ("SIGKILL", "SIGALRM", "alarm"):
+    vars(signal).pop(name, None)
+sys.modules.update(fcntl=None, resource=None, pwd=None, termios=None)
+
+import eqfree as eq
+
+for module in pkgutil.walk_packages(eq.__path__, "eqfree."):
+    importlib.import_module(module.name)
+sampler = eq.Sampler(eq.load_model("double-well"), rng=1, store="store")
+eq.save(eq.find_root(sampler, 0.9, tol=0.02), "root")
+print(eq.load("root").x.value[0])
+"""
+
+
+def test_nothing_needs_a_call_that_windows_lacks(tmp_path):
+    assert float(python("-c", WITHOUT_POSIX, cwd=tmp_path)) == pytest.approx(1.088, abs=0.04)
+
+
 def test_every_public_name_resolves():
     import eqfree as eq
 

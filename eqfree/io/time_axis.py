@@ -89,7 +89,9 @@ def _read(
         if not present.size or (found := compact_dates(times[present])) is None:
             return None, times
         dates = pd.DatetimeIndex(pd.Series(found, present).reindex(range(times.size)))
-    return dates, np.asarray((dates - dates.min()) / pd.Timedelta(seconds=1))
+    # In nanoseconds, which pandas 2 gives dates, a span of over 292 years overflows.
+    whole, second = dates.floor("s").as_unit("s"), np.timedelta64(1, "s")
+    return dates, np.asarray((whole - whole.min()) / second + (dates - whole) / second)
 
 
 def _are_monthly(dates: pd.DatetimeIndex) -> bool:

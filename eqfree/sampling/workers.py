@@ -11,10 +11,12 @@ from typing import Any
 
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
-from eqfree.core.limits import MOST_WORKERS
+from eqfree.core.limits import MOST_WORKERS, require_size
 from eqfree.micro.process_tree import kill_tree
 
 IDLE_SECONDS = 300
+# A wait on Windows counts milliseconds in 32 bits.
+LONGEST_TIMEOUT = 4_000_000
 PARENT_POLL_SECONDS = 0.2
 
 
@@ -40,6 +42,7 @@ class Workers:
         counted = workers is not None and self.executor is None
         self.count = as_count(workers, "workers", most=MOST_WORKERS) if counted else None
         self.timeout = None if timeout is None else as_positive(timeout, "timeout")
+        require_size("seconds in timeout", self.timeout or 0, LONGEST_TIMEOUT, "Leave it out.")
         if self.timeout and self.executor:
             raise InputError(
                 "timeout needs workers that eqfree may kill, so give workers as a count. "

@@ -79,6 +79,11 @@ def test_small_numbers_written_in_full_keep_every_digit(read):
     assert read(f"x\n{text}").values[:, 0].tolist() == values
 
 
+def test_three_centuries_of_dates_are_read(read):
+    series = read(column(f"{year}-01-01" for year in range(1700, 2025)))
+    assert (len(series.values), series.dt, series.origin) == (325, 365.25, "1700-01-01")
+
+
 def test_a_small_file_takes_little_memory(read):
     read(CLEAN)
     tracemalloc.start()

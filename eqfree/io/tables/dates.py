@@ -53,7 +53,7 @@ def read_dates(table: Table, column: int, dayfirst: bool | None) -> pd.DatetimeI
     readings.sort(key=lambda dates: np.count_nonzero(dates.isna()))
     unread = readings[0].isna() & present if readings else present
     if unread.any():
-        cause = "is not a date in the form of the others. The form 2024-01-31 is always read."
+        cause = "is not a date in the form of the others. 2024-01-31 is always read, from 1678 on."
         raise table.fault(int(unread.argmax()), column, cause)
     for other in readings[1:]:
         differs = (other != readings[0]) & present
