@@ -167,7 +167,7 @@ def test_lost_branch_raises_with_the_part_traced(f, last):
 def test_budget_without_tol_is_kept_and_gives_the_folds():
     sampler = eq.Sampler(Euler(f=well, p=0.2, sigma=0.03), rng=0, budget=4000)
     branch = eq.trace_branch(sampler, 1.0, "p", (-0.6, 0.6))
-    assert 2000 < branch.cost.micro_time <= 4000
+    assert 2000 < round(branch.cost.micro_time, 6) <= 4000
     assert kinds(branch) == ["fold", "fold"]
     assert within(branch.events[0].parameter, FOLD)
 

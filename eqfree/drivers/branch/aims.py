@@ -8,6 +8,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.drivers.branch import conditions
 from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.saddle import Saddle
 from eqfree.estimators.surface import Surface
 
 # The half-width of a tangent's direction, in radians, that is good enough to step along.
@@ -15,6 +16,13 @@ TANGENT_GOAL = 0.35
 REGULARITY_GOAL = 0.27
 # The half-width of an event's place, in radii, within which its errors are linear.
 LINEAR_RANGE = 0.2
+# A crossing is studied until the half-width of its gap is this many tolerances. The cost goes as
+# the inverse fourth power, and here it is a few times that of the nearest point of the branch.
+RESOLVED_GAP = 2.5
+# A level that is this many half-widths from zero is surely not zero.
+CLEAR_LEVEL = 2.5
+# One that is this many standard errors from zero is studied until it is clear, or has faded.
+SUSPECT_LEVEL = 2.5
 
 
 class Aim(Protocol):
@@ -56,6 +64,8 @@ class PointAim:
         The metric in which the tangent is needed, if it is.
     jacobian_goal : (d, d) array
         The half-widths wanted of the Jacobian, if any.
+    drift_weights : (d,) array
+        Beside a gap, the combination of the drift that must be known to within 1 to keep it open.
     """
 
     normal: FloatArray
@@ -64,6 +74,7 @@ class PointAim:
     scale: FloatArray | None = None
     jacobian_goal: FloatArray | None = None
     tangent_goal: float = TANGENT_GOAL
+    drift_weights: FloatArray | None = None
 
     exists = False
 
@@ -91,6 +102,9 @@ class PointAim:
             rows.append(regularity_row(solution, self.scale) / REGULARITY_GOAL)
         if self.jacobian_goal is not None:
             rows.append(jacobian_rows(solution) / self.jacobian_goal.reshape(-1, 1))
+        if self.drift_weights is not None:
+            weights = self.drift_weights * solution.radius[:-1] / solution.length
+            rows.append(weights[None] @ solution.jet[:, 1:] @ solution.rows(0, self.goal.size))
         return np.vstack(rows)
 
 
@@ -103,21 +117,42 @@ def jacobian_rows(solution: Solution) -> FloatArray:
 def regularity_row(solution: Solution, metric: FloatArray) -> FloatArray:
     """Return the row that gives the relative change of the Jacobian's least singular value.
 
-    Noise opens a crossing into two corners. This is large on such a corner, although its tangent
-    may be well known, and keeps the walk from turning onto the other branch.
+    Where this is large, the tangent's error is far from linear and cannot be trusted.
     """
     rows = solution.jacobian_rows(metric)
     left, values, right = np.linalg.svd(rows @ solution.value, full_matrices=False)
     return np.einsum("i,ijm,j->m", left[:, -1], rows, right[-1]) / values[-1]
 
 
+class SaddleAim:
+    """A place where the Jacobian loses rank, if there is one, to within half a radius."""
+
+    exists = False
+    needs_slopes = True
+
+    def solve(self, surface: Surface, length: float, guess: FloatArray) -> Solution | None:
+        return conditions.solve(conditions.branch_point, surface, length, guess)
+
+    def rows(self, solution: Solution) -> FloatArray:
+        return 2 * solution.rows(0, solution.radius.size)
+
+
 @attrs.frozen(eq=False)
 class EventAim:
-    """An event, with its parameter to within ``goal``. ``others`` (k, d + 1) are spare guesses."""
+    """An event, with its parameter to within ``goal``.
+
+    Attributes
+    ----------
+    others : (k, d + 1) array
+        Spare guesses.
+    resolution : (d + 1,) array
+        The unit in which a gap at a branch point is measured.
+    """
 
     kind: str
     goal: float
     others: FloatArray
+    resolution: FloatArray
 
     exists = True
 
@@ -140,4 +175,14 @@ class EventAim:
         size = solution.radius.size
         weights = np.full(size, 1 / LINEAR_RANGE)
         weights[-1] = max(solution.radius[-1] / self.goal, 1 / (2 * LINEAR_RANGE))
-        return weights[:, None] * solution.rows(0, size)
+        rows = weights[:, None] * solution.rows(0, size)
+        if self.kind != "branch":
+            return rows
+        saddle = Saddle.of(solution, self.resolution)
+        if saddle is None:
+            return np.vstack([rows, 0 * rows[0]])
+        level, noise = abs(saddle.level), solution.on(solution.surface, saddle.level_row).noise[0]
+        goal = level / CLEAR_LEVEL
+        if saddle.gap < 1 or level < SUSPECT_LEVEL * noise:
+            goal = max(goal, saddle.level_for(RESOLVED_GAP))
+        return np.vstack([rows, saddle.level_row / goal])

@@ -46,6 +46,8 @@ class AugmentedSampler(Sampler):
         *,
         stream: Any = None,
         common: ArrayLike | None = None,
+        antithetic: bool = False,
+        martingale: bool = False,
     ) -> Bursts:
         """Run the bursts on one stream, with the parameter rounded to a few values."""
         starts = np.array(x, dtype=np.float64, ndmin=2)
@@ -56,12 +58,27 @@ class AugmentedSampler(Sampler):
         for level, value in enumerate(values):
             sampler, rows = self.at(value), levels == level
             inside = pulled_inside(sampler, starts[0, :-1], starts[rows, :-1])
-            parts.append(sampler.sample(inside, times, n, stream=stream, common=labels[rows]))
+            parts.append(
+                sampler.sample(
+                    inside,
+                    times,
+                    n,
+                    stream=stream,
+                    common=labels[rows],
+                    antithetic=antithetic,
+                    martingale=martingale,
+                )
+            )
         order = np.argsort(np.argsort(np.repeat(levels, n), kind="stable"))
         bursts = Bursts.concatenate(parts).select(order)
         column = np.repeat(values[levels], n)[:, None]
         paths = np.dstack([bursts.paths, np.broadcast_to(column, bursts.paths.shape[:2])])
-        rest = bursts.groups, self.variables(starts.shape[1]), bursts.provenance
+        noise = (
+            None
+            if bursts.martingale is None
+            else np.dstack([bursts.martingale, 0 * paths[..., -1]])
+        )
+        rest = bursts.groups, self.variables(starts.shape[1]), bursts.provenance, noise
         return Bursts.from_checked(bursts.times, paths, np.hstack([bursts.starts, column]), *rest)
 
 

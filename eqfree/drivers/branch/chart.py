@@ -20,7 +20,15 @@ TRUSTED = 0.75
 class Chart:
     """The fits in one place, and their scales to start the next chart from.
 
-    ``leftover`` (d,) is the bias that healing leaves in the drift.
+    Attributes
+    ----------
+    leftover, unseen : (d,) arrays
+        The drift's error from healing, and the allowance for events too rare to have been seen.
+    bursts, share
+        How many bursts were run, and the share of them in groups.
+    cautious
+        Whether answers come from the richer fit. A bias as large as the noise would often pass the
+        comparison of the two fits unseen.
     """
 
     fits: Fits | None
@@ -29,6 +37,8 @@ class Chart:
     bursts: int
     noiseless: bool = False
     share: float = 0.0
+    unseen: FloatArray | float = 0.0
+    cautious: bool = False
 
     def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
         """Return ``rows @ solution.value``, with its noise and all of its bias."""
@@ -41,7 +51,9 @@ class Chart:
         # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
         last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
         rounding = gain @ last_bit / min(dt, solution.length / 16)
-        return own.with_bias(own.bias_against(richer), healing, rounding)
+        rare = np.linalg.norm(gain * self.unseen, axis=1)
+        answer = richer if self.cautious else own
+        return answer.with_bias(own.bias_against(richer), healing, rounding, rare)
 
     def holds(self, point: FloatArray) -> bool:
         survey = self.tuner.survey

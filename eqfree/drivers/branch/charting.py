@@ -19,6 +19,7 @@ from eqfree.drivers.branch.station import Miss
 from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.pool import Pool
+from eqfree.drivers.survey import Fits
 from eqfree.drivers.zeros import significance
 from eqfree.estimators.surface import Surface
 
@@ -29,6 +30,8 @@ FIRST_BURSTS = 2000
 # The choices for the share of bursts that run in groups.
 SHARES = np.geomspace(0.03, 1.0, 12)
 MOST_UNRESOLVED_BURSTS = 300_000
+# A wider design is tried if the present one needs this many times the bursts that it has.
+WORTH_WIDENING = 4
 
 
 @attrs.define(eq=False, slots=False, kw_only=True)
@@ -45,7 +48,11 @@ class Charting(Campaign):
 
     tuner: ChartTuner
     aim: Aim
+    scale: FloatArray
     leftover: FloatArray
+    may_widen: bool = True
+    rests_on_slopes: bool = False
+    surface: Surface | None = None
     saving: float = 1.0
     solution: Solution | None = None
     rows: FloatArray = attrs.Factory(lambda: np.empty(0))
@@ -54,9 +61,16 @@ class Charting(Campaign):
     def beside(cls, chart: Chart, aim: Aim, guess: FloatArray, scale: FloatArray) -> Self:
         """Start at ``guess`` with the scales of a neighbour."""
         tuner = chart.tuner.moved(guess, scale, chart.noiseless, aim.needs_slopes)
+        if chart.bursts > FIRST_BURSTS:  # what cancelling gains may change along the branch
+            tuner.survey.try_cancelling()
         spent = tuner.survey.sampler.cost
         charting = cls(
-            tuner=tuner, tol=np.ones(1), spent_before=spent, aim=aim, leftover=chart.leftover
+            tuner=tuner,
+            tol=np.ones(1),
+            spent_before=spent,
+            aim=aim,
+            scale=scale,
+            leftover=chart.leftover,
         )
         if chart.bursts and not chart.noiseless:
             charting.plan(min(chart.bursts / 2, FIRST_BURSTS), chart.share)
@@ -66,17 +80,27 @@ class Charting(Campaign):
     def survey(self) -> ChartSurvey:
         return self.tuner.survey
 
+    @property
+    def cautious(self) -> bool:
+        return self.aim.exists and not self.survey.noiseless
+
     def chart(self) -> Chart:
+        """Return the latest fits. Without a check of their bias, they serve only as a hint."""
         survey = self.survey
+        fits = self.fits or (Fits(*[self.surface] * 3) if self.surface else None)
         sizes = survey.count, survey.noiseless, survey.group_share()
-        return Chart(self.fits, self.leftover, self.tuner.without_bursts(), *sizes)
+        each = np.eye(survey.dimension - 1, survey.dimension)
+        unseen = survey.unseen_noise(each) if survey.pool.batches else 0.0
+        return Chart(
+            fits, self.leftover, self.tuner.without_bursts(), *sizes, unseen, self.cautious
+        )
 
     def refine(self, guess: FloatArray, most: float, report: Callable[[], None]) -> Solution | Miss:
         """Sample until the aim is met, unless that would take over ``most`` bursts."""
         survey, moves = self.survey, 0
         while True:
             self.groups = max(self.groups, survey.missing_groups(1))
-            surface = self._healed(self._surviving_fit(), guess)
+            surface = self.surface = self._healed(self._surviving_fit(), guess)
             report()
             solution, n = self.solution, guess.size
             if not survey.parting and not survey.noiseless:
@@ -98,7 +122,9 @@ class Charting(Campaign):
                     return Miss.ABSENT
                 survey.recentre(guess := centre)
                 continue
-            own = solution.on(surface, self.rows)
+            if self.cautious:
+                self.fits = survey.careful_fits(surface)
+            own = solution.on(self.fits.richer if self.fits else surface, self.rows)
             noisy, gain = own.estimate(STOPPING_WIDENING), self._gain(solution)
             self.tol = np.ones(len(gain))
             self._share_groups(solution, own)
@@ -109,6 +135,12 @@ class Charting(Campaign):
                 needed = survey.count * noisy.half_width.max() ** 2 * self.saving
                 if needed > most and 20 * survey.count > most and (self.singles or self.groups):
                     return Miss.VAGUE
+                if (
+                    self.rests_on_slopes
+                    and needed > WORTH_WIDENING * survey.count
+                    and self._widen()
+                ):
+                    continue
                 self._cap_batch(most)
                 self.tuner.travel_to(survey.centre, surface)
 
@@ -199,6 +231,8 @@ class Charting(Campaign):
         noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
         effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
         off = not self.aim.exists and survey.count >= FIRST_BURSTS and self._is_off(surface)
+        if survey.count >= FIRST_BURSTS and self._widen():
+            return None
         if off or (not self.solution and effects.max() < (0.01 if self.aim.exists else 0.05)):
             tuner.require_separation(activity)
             return Miss.ABSENT
@@ -221,16 +255,30 @@ class Charting(Campaign):
     def _share_groups(self, solution: Solution, own: Uncertain) -> None:
         """Find the split between singles and groups that meets the aim with the fewest bursts."""
         survey = self.survey
-        errors = solution.surface.drift(solution.point).deviations @ self._gain(solution).T
+        surface = self.fits.richer if self.fits else solution.surface
+        errors = surface.drift(solution.point).deviations @ self._gain(solution).T
         value, slope = np.square([errors, own.deviations - errors]).sum(axis=1)
         # A group costs three bursts, and tells as much of the drift's value as one.
         share, shares = 3 * survey.pool.groups / len(survey.pool), SHARES[:, None]
         variances = value * (1 - 2 * share / 3) / (1 - 2 * shares / 3) + slope * share / shares
+        limiting = (value + slope).argmax()
+        self.rests_on_slopes = bool(slope[limiting] > 3 * value[limiting])
         worst = variances.max(axis=1)
         survey.least_share = float(SHARES[worst.argmin()])
         self.saving = min(worst.min() / max((value + slope).max(), 1e-300), 1.0)
 
+    def _widen(self) -> bool:
+        """Lengthen the lever on an event's slopes. The place of a flat fold gains as its square."""
+        survey = self.survey
+        if not (self.aim.exists and self.may_widen) or survey.noiseless or survey.banked:
+            return False
+        if not self.tuner.widen(self.scale):
+            return False
+        self.plan(survey.count, 0.75)
+        return True
+
     def _narrow(self, factor: float) -> bool:
+        self.may_widen = False
         if not self.tuner.narrow(factor, self.solution.point if self.solution else None):
             return False
         self.singles = self.groups = 0
@@ -249,7 +297,9 @@ class Charting(Campaign):
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         assert self.solution
         self.fits = self.fits or self.survey.careful_fits(surface)
-        return np.asarray(self.chart().measure(self.solution, self.rows).bias)
+        return np.asarray(
+            Chart(self.fits, self.leftover, self.tuner, 0).measure(self.solution, self.rows).bias
+        )
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
         """Change the survey if bias, or misfit that looks like noise, stands in the way."""

@@ -8,7 +8,7 @@ import numpy as np
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
-from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.domain import pulled_inside, widest_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import MOST_GROWTH, Tuner
@@ -16,6 +16,8 @@ from eqfree.drivers.tuning import MOST_GROWTH, Tuner
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
+# An event whose place rests on slopes may widen its design up to this share.
+EVENT_REACH = 0.32
 # Fitting costs the same for a burst of any length, so where many are needed they are made long.
 SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
 
@@ -74,10 +76,9 @@ class ChartTuner(Tuner):
         """
         old = self.survey
         centre = pulled_inside(old.sampler, old.centre, guess[None])[0]
-        survey = attrs.evolve(old, sampler=old.sampler.near(centre))
+        survey = attrs.evolve(old, sampler=old.sampler.near(centre), extra_groups=0)
         reach = min(1.25 * self.reach, WIDEST_REACH)
-        floor = reach * scale
-        floor[:-1] /= np.sqrt(guess.size - 1)
+        floor = _extent(reach, scale)
         if not noiseless and old.parting:
             # The parameter needs as long a lever as the noise has given the state.
             lever = (old.radius / scale)[:-1].max() * old.by_parting((1.0, 2.5)) / WIDEST_REACH
@@ -94,6 +95,7 @@ class ChartTuner(Tuner):
             # What neighbours showed of the fast variables fades: they change along the branch.
             least_healing=0.75 * self.least_healing,
             lengthenings=0,
+            forced=0,
             shortest=0.0,
             longest=max(self.longest, old.clock.length),
         )
@@ -103,6 +105,17 @@ class ChartTuner(Tuner):
             return self.shorten()
         wasteful = self.survey.healing > self.survey.clock.rows / 4
         return wasteful and activity.most < SHORT_ACTIVITY and super().adapt_length(activity, spent)
+
+    def widen(self, scale: FloatArray) -> bool:
+        """Double the radius, as far as a diagram of size ``scale`` and the domain leave room."""
+        survey = self.survey
+        ceiling = np.minimum(_extent(EVENT_REACH, scale), widest_radius(survey.sampler, scale.size))
+        radius = np.maximum(np.minimum(2 * survey.radius, ceiling), survey.radius)
+        if (radius < 1.4 * survey.radius)[:-1].all():
+            return False
+        self.floor = radius
+        survey.move(survey.centre, radius)
+        return True
 
     def narrow(self, factor: float, towards: FloatArray | None) -> bool:
         """Shrink the part of the radius that the noise does not set, if any is left."""
@@ -115,3 +128,8 @@ class ChartTuner(Tuner):
         survey.radius = survey.radius * np.where(free, factor, 1.0)
         survey.recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
         return True
+
+
+def _extent(reach: float, scale: FloatArray) -> FloatArray:
+    """Return a share of the diagram along each axis. Its scale counts all of x as one axis."""
+    return reach * np.append(scale[:-1] / np.sqrt(scale.size - 1), scale[-1])

@@ -13,6 +13,7 @@ from eqfree.drivers.branch.aims import PointAim, across_rows, jacobian_rows
 from eqfree.drivers.branch.brackets import SIGNIFICANT, spectral_tests, sure_sign
 from eqfree.drivers.branch.chart import Chart
 from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import Station
 from eqfree.drivers.campaign import STOPPING_WIDENING
 from eqfree.estimators.surface import separation_bias
@@ -103,9 +104,7 @@ def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:
 
 def _within_bounds(chart: Chart, x: Estimate) -> Estimate:
     survey = chart.tuner.survey
-    limits = box(survey.sampler.variables(survey.dimension)[:-1])
-    value, low, high = np.clip([x.value, x.low, x.high], *limits)
-    return Estimate(value, x.stderr, low, high)
+    return x.clipped(*box(survey.sampler.variables(survey.dimension)[:-1]))
 
 
 def read_event(
@@ -117,12 +116,13 @@ def read_event(
     """
     size, radius = solution.radius.size, solution.radius
     errors = chart.measure(solution, radius[:, None] * solution.rows(0, size))
-    place = attrs.evolve(errors, value=solution.point).estimate(STOPPING_WIDENING)
+    centre = solution.surface.basis.centre
+    place = attrs.evolve(errors, value=centre + errors.value).estimate(STOPPING_WIDENING)
     x, scales = _within_bounds(chart, place[:-1]), chart.tuner.survey.scales
     scales = attrs.evolve(scales, radius=scales.radius[:-1])
     event = Event(kind=kind, parameter=place[-1], x=x, scales=scales)
-    last = chart.measure(solution, solution.rows(size + solution.others.size - 1, 1))
     if kind == "hopf":
+        last = chart.measure(solution, solution.rows(size, 1))
         if sure_sign(last.value[0], last.stderr[0]) < 1:
             return None
         frequency = Uncertain(last.value, last.deviations, last.freedom, last.bias)
@@ -131,27 +131,18 @@ def read_event(
         estimate = frequency.with_bias(blur).estimate(STOPPING_WIDENING)[0]
         per_time = np.array(attrs.astuple(estimate)) / solution.length
         return attrs.evolve(event, frequency=Estimate(*per_time))
-    if kind == "branch":
-        return _with_crossing(event, solution, last, tangent / radius, resolution / radius)
-    return event
-
-
-def _with_crossing(
-    event: Event, solution: Solution, left: Uncertain, tangent: FloatArray, resolution: FloatArray
-) -> Event | None:
-    """Find the two directions in which the drift stays zero, and keep the other branch's."""
-    plane = np.linalg.svd(solution.jet[:, 1:])[2][-2:]
-    hessian = np.einsum("idj,d->ij", solution.slopes[:, :, 1:], solution.others[:-1])
-    curvatures, axes = np.linalg.eigh(plane @ hessian @ plane.T)
-    if curvatures.prod() >= 0:
+    if kind != "branch":
+        return event
+    if not (saddle := Saddle.of(solution, resolution)):
         return None
-    reaches = (axes / np.sqrt(np.abs(curvatures))).T @ plane
-    directions = np.array([reaches[0] + reaches[1], reaches[0] - reaches[1]])
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    crossing = directions[np.abs(directions @ tangent).argmin()]
-    gap = np.sqrt(2 * np.abs(left.value)) * reaches[int(left.value[0] < 0)]
-    open_ = np.abs(left.value) > (SIGNIFICANT + 1) * left.stderr
-    if open_[0] and np.linalg.norm(gap / resolution) > 1:
+    if is_open(chart, saddle):
         return attrs.evolve(event, kind="near-branch")
-    crossing *= np.sign(crossing[np.abs(crossing).argmax()])
-    return attrs.evolve(event, crossing=crossing * solution.radius)
+    crossing = saddle.lines(tangent, radius)[1]
+    crossing *= np.sign(crossing[np.abs(crossing / radius).argmax()])
+    return attrs.evolve(event, crossing=crossing)
+
+
+def is_open(chart: Chart, saddle: Saddle) -> bool:
+    """Say whether a saddle's gap is significant, and wider than its unit of length."""
+    level = chart.measure(saddle.solution, saddle.level_row)
+    return saddle.gap > 1 and bool(abs(level.value[0]) > (SIGNIFICANT + 1) * level.stderr[0])

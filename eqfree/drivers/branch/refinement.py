@@ -10,8 +10,9 @@ from eqfree.core.errors import ConvergenceError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.aims import PointAim
+from eqfree.drivers.branch.atlas import CHEAP_BURSTS
 from eqfree.drivers.branch.brackets import Bracket, find_brackets
-from eqfree.drivers.branch.corrector import CHEAP_BURSTS, ChartCorrector
+from eqfree.drivers.branch.corrector import ChartCorrector
 from eqfree.drivers.branch.station import Miss, Station
 from eqfree.drivers.branch.summary import summarise
 from eqfree.drivers.branch.walk import Walk
@@ -55,7 +56,10 @@ class Refinement:
         The dearest go first, since their charts then serve their neighbours too.
         """
         stations = self.walk.stations
-        aims = [attrs.evolve(station.local.aim, goal=goal, scale=None) for station in stations]
+        aims = [
+            attrs.evolve(station.local.aim, goal=goal, scale=None, drift_weights=None)
+            for station in stations
+        ]
         costs = np.array([self._cost(*pair) for pair in zip(stations, aims, strict=True)])
         most = np.where(self._beside_singularity(), DEAREST * np.median(costs), np.inf)
         most = np.maximum(most, CHEAP_BURSTS)
@@ -119,7 +123,7 @@ class Refinement:
         walk, old = self.walk, self.walk.stations[index]
         (low, high), scale = walk.problem.bounds, walk.scale()
         aim = attrs.evolve(aim, normal=aim.normal * np.sign(aim.normal @ old.tangent))
-        known = [old.local.chart, *self.corrector.charts[::-1]]
+        known = [old.local.chart, *self.corrector.atlas.charts[::-1]]
         new = self.corrector.station(aim, old.point, old.local.chart, most, known)
         if isinstance(new, Miss) or not low <= new.point[-1] <= high:
             return False

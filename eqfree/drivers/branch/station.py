@@ -10,7 +10,12 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
+from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.estimate import Estimate
+from eqfree.estimators.regression import Undetermined
+
+# What a corrector raises where no coarse drift can be fitted.
+LOST = (ConvergenceError, ScaleError, SimulationError, Undetermined)
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -106,9 +111,21 @@ class Miss(enum.Enum):
     OUTSIDE = "it leaves the model's domain"
 
 
+@attrs.frozen
+class Crossing:
+    """A branch point just ahead. The walk goes on from ``start``, which stands on it."""
+
+    start: Station
+
+
 class Corrector(Protocol):
-    def correct(self, origin: Station, step: Step) -> Station | Miss:
+    def correct(self, origin: Station, step: Step) -> Station | Miss | Crossing:
         """Return to the branch from a step off ``origin``."""
 
     def crosses(self, before: Station, after: Station) -> bool:
         """Say whether a branch point joins two stations, or the walk has jumped a gap."""
+
+
+def angle(one: FloatArray, other: FloatArray) -> float:
+    cosine = one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-300)
+    return float(np.arccos(np.clip(cosine, -1, 1)))

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.branch import Branch, Event
+from eqfree.drivers.branch.atlas import Atlas
 from eqfree.drivers.branch.corrector import ChartCorrector
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.readings import Local
@@ -87,11 +88,8 @@ class _Tracer:
 
     def __init__(self, problem: Problem) -> None:
         ones = np.ones(problem.start.size)
-        resolution = (
-            0 * ones if problem.tol is None else np.append(problem.tol, problem.parameter_tol)
-        )
         self.problem = problem
-        self.corrector = ChartCorrector(self._report, resolution, ones)
+        self.corrector = ChartCorrector(Atlas(self._report, problem.tol, ones))
         self.walk = Walk(problem, self.corrector, ones[:-1])
         self.refinement = Refinement(self.walk, self.corrector)
 
@@ -103,7 +101,7 @@ class _Tracer:
         point, scales = first_root(problem)
         chart, walk.least_span = first_chart(problem, point, scales)
         walk.follow(point, Local(chart), lambda: refinement.locate_events(problem.parameter_tol))
-        self.corrector.scale = walk.scale()
+        self.corrector.atlas.scale = walk.scale()
         if problem.tol is None:
             self._spend_budget()
             return

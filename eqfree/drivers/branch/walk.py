@@ -7,12 +7,11 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError, SimulationError
+from eqfree.core.errors import BudgetExceeded, ConvergenceError, SimulationError
 from eqfree.drivers.branch.brackets import find_brackets
 from eqfree.drivers.branch.problem import Problem
-from eqfree.drivers.branch.station import Corrector, Miss, Station, Step
+from eqfree.drivers.branch.station import LOST, Corrector, Crossing, Miss, Station, Step, angle
 
-LOST = (ConvergenceError, ScaleError, SimulationError)
 # Lengths are in units of the whole diagram, and turns in radians.
 LONGEST, SHORTEST = 0.08, 1e-6
 USUAL_TURN, SHARPEST_TURN = 0.25, 0.55
@@ -87,7 +86,7 @@ class Walk:
         upwards = np.eye(point.size)[-1]
         step = Step(point, upwards, self.scale(), self._length, MOST_PATIENCE)
         first = self.corrector.correct(Station.rough(point, upwards, local), step)
-        if isinstance(first, Miss):
+        if not isinstance(first, Station):
             raise ConvergenceError(
                 f"The direction of the branch cannot be measured at {self.problem.describe(point)}"
                 ". Start further from any bifurcation."
@@ -150,6 +149,8 @@ class Walk:
         while True:
             try:
                 outcome = self._attempt(origin, self._length, patience, SHARPEST_TURN)
+                if outcome is Miss.VAGUE:
+                    outcome = self._leap(origin, patience)
             except LOST as error:
                 failures += 1
                 if failures > MOST_FAILURES and isinstance(error, SimulationError):
@@ -158,8 +159,9 @@ class Walk:
                     cause = f"no smooth coarse drift fits the bursts just ahead ({error})"
                     raise self._lost(origin, cause) from error
                 outcome = Miss.ABSENT
-            if outcome is Miss.VAGUE:
-                outcome = self._leap(origin, patience)
+            if isinstance(outcome, Crossing):
+                self._length, self._zoom = LONGEST, 1.0
+                return self._next(outcome.start)
             if isinstance(outcome, Station):
                 turn = max(self._turn(origin, outcome), USUAL_TURN / 2)
                 if self._length * USUAL_TURN / turn > LONGEST:
@@ -193,7 +195,7 @@ class Walk:
         self._zoom *= factor
         return True
 
-    def _leap(self, origin: Station, patience: float) -> Station | Miss:
+    def _leap(self, origin: Station, patience: float) -> Station | Miss | Crossing:
         """Try to step past a vague place. If nothing lies beyond, it was a sharp turn or an end."""
         for leap in LEAPS:
             outcome = self._attempt(origin, leap * self._length, patience, SHARPEST_LEAP)
@@ -205,7 +207,7 @@ class Walk:
 
     def _attempt(
         self, origin: Station, length: float, patience: float, sharpest: float
-    ) -> Station | Miss:
+    ) -> Station | Miss | Crossing:
         """Predict along the tangent and correct, at the bound if the step would pass it."""
         scale, (low, high) = self.scale(), self.problem.bounds
         tangent = origin.tangent / self._distance(origin.tangent)
@@ -215,7 +217,7 @@ class Walk:
         reached = origin.point[-1] + 1.2 * length * tangent[-1]
         if low <= reached <= high:
             found = self.corrector.correct(origin, step)
-            reached = reached if isinstance(found, Miss) else found.point[-1]
+            reached = found.point[-1] if isinstance(found, Station) else reached
         if not low <= reached <= high:
             bound = np.clip(reached, low, high)
             along = np.clip((bound - origin.point[-1]) / (tangent[-1] or np.inf), 0, 1.2 * length)
@@ -223,7 +225,7 @@ class Walk:
             normal = np.sign(reached - bound) * np.eye(guess.size)[-1]
             step = attrs.evolve(step, guess=guess, normal=normal)
             found = self.corrector.correct(origin, step)
-        if isinstance(found, Miss):
+        if not isinstance(found, Station):
             return found
         noise = 1.5 * self._distance(np.hypot(origin.across, found.across))
         near = self._distance(found.point - step.guess) < 0.6 * sharpest * length + noise
@@ -245,7 +247,7 @@ class Walk:
         step = Step(last.point + ahead * tangent, tangent / scale**2, scale, self._length, 4.0)
         step = attrs.evolve(step, zoom=self._zoom)
         found = self.corrector.correct(last, step)
-        if isinstance(found, Miss):
+        if not isinstance(found, Station):
             return False
         miss = self._distance(found.point - last.point - gap)
         if miss > noise + 2 * self._distance(found.across) + 0.02 * self._length:
@@ -269,9 +271,8 @@ class Walk:
     def _turn(self, first: Station, second: Station) -> float:
         """Return the angle between two tangents, less what their noise explains."""
         scale = self.scale()
-        one, other = first.tangent / scale, second.tangent / scale
-        cosine = one @ other / (np.linalg.norm(one) * np.linalg.norm(other))
-        return float(np.arccos(np.clip(cosine, -1, 1)) - np.hypot(first.wobble, second.wobble))
+        turn = angle(first.tangent / scale, second.tangent / scale)
+        return turn - float(np.hypot(first.wobble, second.wobble))
 
     def _lost(self, station: Station, cause: str) -> ConvergenceError:
         return ConvergenceError(

@@ -1,0 +1,157 @@
+"""Watching for branch points ahead of a walk.
+
+Noise opens a crossing into two corners, and a walk that followed one would change branches unseen.
+So each saddle of the drift is studied first, and is crossed in one step unless its gap is real.
+"""
+
+import contextlib
+
+import attrs
+import numpy as np
+
+from eqfree.core.arrays import FloatArray
+from eqfree.drivers.branch import conditions
+from eqfree.drivers.branch.aims import CLEAR_LEVEL, EventAim, SaddleAim
+from eqfree.drivers.branch.atlas import CHEAP_BURSTS, Atlas
+from eqfree.drivers.branch.chart import Chart
+from eqfree.drivers.branch.conditions import Solution
+from eqfree.drivers.branch.readings import Local, is_open
+from eqfree.drivers.branch.saddle import Saddle
+from eqfree.drivers.branch.station import LOST, Crossing, Miss, Station, Step, angle
+
+# In radii: how far off a chart can show a saddle, and the standard error of a credible one.
+SIGHT, BLURRED = 1.3, 0.4
+# In radians: how far a tangent may point from a saddle that lies ahead, and from one that the
+# branch still runs straight towards.
+AHEAD, STRAIGHT = 1.0, 0.3
+# In steps: no station is placed nearer than this before a branch point.
+CLEARANCE = 0.5
+# The half-width of a branch point's parameter, as a share of the diagram, that a walk needs.
+PLACE_SHARE = 0.02
+# A saddle must show again within this many times the bursts that first showed it.
+SECOND_LOOK = 12
+
+
+@attrs.frozen(eq=False)
+class Junction:
+    """A saddle, the chart that shows it, and whether its gap is real."""
+
+    chart: Chart
+    saddle: Saddle
+    open: bool
+
+    @property
+    def point(self) -> FloatArray:
+        return self.saddle.solution.point
+
+    def bearing(self, station: Station, scale: FloatArray) -> float:
+        """Return the angle between a station's tangent and the way here, less its noise."""
+        return angle(station.tangent / scale, (self.point - station.point) / scale) - station.wobble
+
+    def matters(self, origin: Station, step: Step) -> bool:
+        """Say whether a step must reckon with it: a real gap nearby, or a crossing ahead."""
+        low, high = self.chart.tuner.survey.sampler.parameter.bounds or (-np.inf, np.inf)
+        margin = self.saddle.metric[-1]
+        within = low - margin < self.point[-1] < high + margin
+        return self.open or (bool(within) and self.bearing(origin, step.scale) < AHEAD)
+
+    def is_reached(self, origin: Station, step: Step) -> bool:
+        distance = np.linalg.norm((self.point - origin.point) / step.scale)
+        return bool(distance < (1 + CLEARANCE) * step.length)
+
+    def is_approached(self, outcome: Station | Miss, step: Step) -> bool:
+        """Say whether a step has ended on the way here, and not on a corner."""
+        return isinstance(outcome, Station) and self.bearing(outcome, step.scale) < STRAIGHT
+
+    def drift_weights(self) -> FloatArray:
+        """Return the combination of the drift whose error must be under 1 to keep the gap open."""
+        solution = self.saddle.solution
+        null = solution.others[:-1] * solution.length / solution.radius[:-1]
+        return null * CLEAR_LEVEL / abs(self.saddle.level)
+
+    def crossing(self, origin: Station, step: Step) -> Crossing | Miss:
+        """Return the way on for a walk from ``origin``."""
+        solution, sampler = self.saddle.solution, self.chart.tuner.survey.sampler
+        onward = self.saddle.lines(self.point - origin.point, step.scale)[0]
+        rows = solution.radius[:, None] * solution.rows(0, onward.size)
+        across = self.chart.measure(solution, rows).estimate().half_width
+        point = self.point
+        # No station fits between a branch point and a bound that all but passes through it.
+        for bound in sampler.parameter.bounds or ():
+            if abs(point[-1] - bound) < across[-1] + self.saddle.metric[-1]:
+                point[-1] = bound
+        beyond = point + CLEARANCE * step.length * onward
+        if not sampler.plain.can_lift(beyond[None, :-1])[0]:
+            return Miss.OUTSIDE
+        start = Station.rough(point, onward, Local(self.chart))
+        return Crossing(attrs.evolve(start, across=across))
+
+
+@attrs.define(eq=False)
+class Lookout:
+    """Finds the junction that a station heads for.
+
+    Attributes
+    ----------
+    studied
+        The charts that were sampled to settle a junction's gap.
+    dismissed
+        The charts whose saddle did not show again on fresh bursts.
+    """
+
+    atlas: Atlas
+    studied: list[Chart] = attrs.Factory(list)
+    dismissed: list[Chart] = attrs.Factory(list)
+
+    def ahead(self, origin: Station, step: Step, chart: Chart | None) -> Junction | None:
+        """Return the junction that a studied chart, or this one, shows ahead of ``origin``."""
+        if origin.local.aim is None:  # the walk is only setting out
+            return None
+        for studied in self.studied:
+            if junction := self._sight(origin, step, studied):
+                return junction
+        if not chart or chart in self.dismissed or not (hint := self._sight(origin, step, chart)):
+            return None
+        if hint.open:
+            return hint
+        with contextlib.suppress(*LOST):
+            if junction := self._study(hint):
+                return junction if junction.matters(origin, step) else None
+        self.dismissed.append(chart)
+        return None
+
+    def _sight(self, origin: Station, step: Step, chart: Chart) -> Junction | None:
+        survey = chart.tuner.survey
+        if not chart.fits or (np.abs(step.guess - survey.centre) > 2 * SIGHT * survey.radius).any():
+            return None
+        guess = np.clip(step.guess, survey.centre - survey.radius, survey.centre + survey.radius)
+        surface, length = chart.fits.main, survey.clock.length
+        solution = conditions.solve(conditions.branch_point, surface, length, guess)
+        if not solution or np.abs(solution.place).max() > SIGHT:
+            return None
+        if solution.on(surface, solution.rows(0, guess.size)).noise.max() > BLURRED:
+            return None
+        junction = self._junction(chart, solution)
+        return junction if junction and junction.matters(origin, step) else None
+
+    def _study(self, hint: Junction) -> Junction | None:
+        """Settle a gap on fresh bursts: a walk keeps the fits whose noise made its way easy.
+
+        Noisy slopes also make saddles of their own, so a cheap look comes first.
+        """
+        atlas, known = self.atlas, self.studied + [hint.chart] * hint.chart.noiseless
+        most = max(SECOND_LOOK * hint.chart.bursts, CHEAP_BURSTS)
+        found = atlas.find(SaddleAim(), hint.point, hint.chart, most, known)
+        junction = None if isinstance(found, Miss) else self._junction(*found)
+        if junction and not junction.open:
+            goal, point = PLACE_SHARE * atlas.scale[-1], junction.point
+            aim = EventAim("branch", goal, point[None], atlas.resolution)
+            found = atlas.find(aim, point, junction.chart, np.inf, [junction.chart])
+            junction = None if isinstance(found, Miss) else self._junction(*found)
+        if junction and junction.chart not in self.studied:
+            self.studied.append(junction.chart)
+        return junction
+
+    def _junction(self, chart: Chart, solution: Solution) -> Junction | None:
+        saddle = Saddle.of(solution, self.atlas.resolution)
+        return Junction(chart, saddle, is_open(chart, saddle)) if saddle else None
