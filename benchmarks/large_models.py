@@ -109,44 +109,6 @@ def _bratu(start, counts, kicks, source):
 
 
 @attrs.frozen(kw_only=True)
-class Buffered(eq.MicroModel):
-    """Bratu's equation for a species that swaps quickly with an equal hidden pool.
-
-    The lift leaves the pool empty, so half of what is lifted is lost at once.
-    """
-
-    size: int = 40
-    heating: float = 3.0
-    swap: float = 2000.0
-    dt: float = 1e-4
-
-    def simulate(self, x, times, rng):
-        u, pool, path = np.pad(x, 1), np.zeros(x.size), [x]
-        for steps in np.diff(self.step_counts(times)):
-            _buffered(u, pool, steps, self.heating, self.swap, self.dt)
-            path.append(u[1:-1].copy())
-        return path
-
-    def exact(self, guess):
-        x, rates = NoisyBratu(size=self.size, heating=self.heating).exact(guess)
-        trace = rates - 2 * self.swap
-        return x, (trace + np.sqrt(trace**2 + 4 * self.swap * rates)) / 2
-
-
-@numba.njit(cache=True)
-def _buffered(u, pool, steps, heating, swap, dt):
-    for _ in range(steps):
-        before = 0.0
-        for i in range(pool.size):
-            here = u[i + 1]
-            flux = swap * (here - pool[i])
-            bend = (before - 2 * here + u[i + 2]) * (pool.size + 1) ** 2
-            u[i + 1] += dt * (bend + heating * np.exp(here) - flux)
-            pool[i] += dt * flux
-            before = here
-
-
-@attrs.frozen(kw_only=True)
 class Hopping(eq.MicroModel):
     """Counts on a line of sites: births at a rate that rises along it, pair deaths, and hops.
 
@@ -190,3 +152,44 @@ def _hopping(start, counts, births, hop, dt, rng):
             n = np.maximum(n + change[1:-1], 0.0)
         path[row] = n
     return path
+
+
+@attrs.frozen(kw_only=True)
+class CompiledChain(eq.SDEModel):
+    """24 sites with dx = (source - x^2 + Laplacian x / 2) dt + sigma x dW, whose noise cancels."""
+
+    sigma: float = 0.2
+    dt: float = 0.005
+    sources = np.linspace(1.0, 2.0, 24)
+
+    def drift(self, z, t):
+        x = np.array(z)
+        rates = self.sources - x**2 - x
+        rates[1:] += x[:-1] / 2
+        rates[:-1] += x[1:] / 2
+        return rates
+
+    def noise(self, z, t):
+        return self.sigma * np.array(z)
+
+    def exact(self, guess):
+        x = fsolve(self.drift, guess, args=(0.0,), xtol=1e-12)
+        return x, np.linalg.eigvalsh(chain_laplacian(24) / 2 - np.diag(2 * x))[::-1]
+
+
+@attrs.frozen(kw_only=True)
+class Conveyor(eq.ReactionNetwork):
+    """24 species in a line. Each is fed, passes on to the next, and dies in pairs."""
+
+    feed: float = 100.0
+    stoichiometry = np.vstack([np.eye(24), np.eye(24, k=1) - np.eye(24), -2 * np.eye(24)]).astype(
+        int
+    )
+
+    def propensities(self, n, t):
+        counts = np.array(n) * 1.0
+        return np.concatenate((np.full(24, self.feed), counts, counts * (counts - 1) / 200))
+
+    def exact(self, guess):
+        x = fsolve(lambda x: self.propensities(x, 0.0) @ self.stoichiometry, guess, xtol=1e-12)
+        return x, np.sort(-1 - (2 * x - 1) / 100)[::-1]

@@ -6,7 +6,7 @@ Usage: python benchmarks/large_systems.py mesh | events | coverage [REPEATS] [CA
 import sys
 
 import numpy as np
-from large_models import Hopping, NoisyBratu, WellChain
+from large_models import CompiledChain, Conveyor, Hopping, NoisyBratu, WellChain
 
 import eqfree as eq
 from eqfree_models import bratu, fitzhugh_nagumo
@@ -19,6 +19,8 @@ CASES = {
     "wells-300": (WellChain(size=300), np.ones(300), 0.02),
     "noisy-bratu": (NoisyBratu(), np.zeros(24), 0.03),
     "counts": (Hopping(), np.full(24, 300.0), 4.0),
+    "twins": (CompiledChain(), np.ones(24), 0.001),
+    "network": (Conveyor(), np.full(24, 80.0), 0.2),
 }
 
 

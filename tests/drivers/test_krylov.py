@@ -65,6 +65,64 @@ class Linear(eq.MicroModel):
         return np.add(path, 1)
 
 
+@attrs.frozen(kw_only=True)
+class Ringing(eq.MicroModel):
+    """x' = A (x - 1), where all but two modes ring far faster than a burst is recorded."""
+
+    dt: float = 0.01
+
+    def simulate(self, x, times, rng):
+        rates = np.r_[-1 + 1j, -2 + 1j * np.linspace(100, 250, SIZE // 2 - 1)]
+        modes = np.fft.fft((x - 1).view(complex)) * np.exp(np.outer(times - times[0], rates))
+        return 1 + np.fft.ifft(modes).view(float)
+
+
+@attrs.frozen(kw_only=True)
+class Tethered(Chain):
+    """A lift that only works near its reference."""
+
+    reference: tuple[float, ...] = (2.0,) * SIZE
+
+    def simulate(self, x, times, rng):
+        if np.abs(x - self.reference).max() > 0.5:
+            raise ValueError("too far from the reference")
+        return Chain.simulate(self, x, times, rng)
+
+    def renewed(self, x, rng):
+        return attrs.evolve(self, reference=tuple(x))
+
+
+@attrs.frozen(kw_only=True)
+class Cascade(eq.MicroModel):
+    """x' = 1.2 (previous - 1) - (x - 1): one rate of -1, with a single eigenvector."""
+
+    dt: float = 0.01
+
+    def simulate(self, x, times, rng):
+        matrix = 1.2 * np.eye(SIZE, k=-1) - np.eye(SIZE)
+        return 1 + expm(np.multiply.outer(times - times[0], matrix)) @ (x - 1)
+
+
+@attrs.frozen(kw_only=True)
+class Crowd(eq.MicroModel):
+    """Noisy sites that are pulled to their mean m, with m' = c + gain m - m^3."""
+
+    c: float = 0.0
+    gain: float = 1.0
+    sigma: float = 0.03
+    dt: float = 0.04
+
+    def simulate_many(self, starts, times, rng):
+        counts, path = self.step_counts(times), [starts]
+        for kick in self.sigma * self.dt**0.5 * rng.standard_normal((counts[-1], *starts.shape)):
+            x, m = path[-1], path[-1].mean(axis=1, keepdims=True)
+            path.append(x + self.dt * (self.c + self.gain * m - m**3 + 3 * (m - x)) + kick)
+        return np.swapaxes(path, 0, 1)[:, counts]
+
+    def simulate(self, x, times, rng):
+        return self.simulate_many(x[None], times, rng)[0]
+
+
 def root_of(model, x0=None, tol=1e-6, seed=0, budget=None, **options):
     x0 = np.ones(SIZE) if x0 is None else x0
     return eq.find_root(eq.Sampler(model, rng=seed, budget=budget), x0, tol=tol, **options)
@@ -125,6 +183,46 @@ def test_noisy_intervals_cover():
     assert all(
         abs(root.rates.value[0] - CHAIN_RATES[0]) < 3 * root.rates.stderr[0] for root in roots
     )
+
+
+def test_ringing_is_not_taken_for_frozen_noise():
+    assert root_of(Ringing(), RAMP).x.covers(1.0).all()
+
+
+def test_a_cascade_has_a_root_though_its_rates_are_vague():
+    root = root_of(Cascade(), np.zeros(SIZE))
+    assert root.x.covers(1.0).all()
+    assert root.rates.covers(-1.0).all()
+
+
+@pytest.mark.parametrize("sigma", [0.0, 0.02])
+def test_a_reference_follows_the_search(sigma):
+    root = root_of(Tethered(sigma=sigma, dt=0.02), 2 * np.ones(SIZE), tol=0.01)
+    assert (np.abs(root.x.value - CHAIN_ROOT) < 4.5 * root.x.stderr).all()
+
+
+def test_a_reference_follows_the_branch():
+    sampler = eq.Sampler(Tethered(dt=0.02), rng=0)
+    branch = eq.trace_branch(sampler, 2 * np.ones(SIZE), "source", (1, 4), tol=1e-3)
+    end = fsolve(lambda x: 4 * RAMP - x**2 + LAPLACIAN @ x / 2, np.ones(SIZE), xtol=1e-12)
+    assert branch.x[-1].covers(end).all()
+
+
+def test_the_ghost_of_a_noisy_fold_is_no_root():
+    root = root_of(Crowd(c=0.39), np.full(SIZE, -0.7), tol=0.03)
+    only_root = np.roots([-1, 0, 1, 0.39]).real.max()
+    assert (np.abs(root.x.value - only_root) < 4.5 * root.x.stderr).all()
+
+
+def test_a_noisy_pitchfork_is_one_event_and_the_rates_hold_at_the_bounds():
+    sampler = eq.Sampler(Crowd(gain=-0.3, sigma=0.01), rng=0)
+    branch = eq.trace_branch(sampler, np.zeros(SIZE), "gain", (-0.3, 0.4), tol=0.03)
+    (event,) = branch.events
+    assert event.kind == "branch"
+    assert abs(event.parameter.value) < 4 * event.parameter.stderr
+    assert branch.parameter[[0, -1]] == pytest.approx([-0.3, 0.4])
+    rates = np.log1p(0.04 * branch.parameter) / 0.04
+    assert (np.abs(branch.rates.value[:, 0] - rates) < 4.5 * branch.rates.stderr[:, 0]).all()
 
 
 def test_units_do_not_matter():

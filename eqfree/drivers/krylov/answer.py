@@ -24,20 +24,31 @@ class Answer:
         From independent batches; a single row where there is no noise.
     healing, curvature, solving
         The errors from the lift's transient, from the noise's spread, and from the solver.
-    step
-        The change of the lifted point that leads there.
+    lifted
+        The point that heals to it.
+    spread, unseen
+        Where noise is cancelled: the standard deviation of the root from one plain burst, and the
+        error to allow for events too rare to have been seen.
     """
 
     roots: FloatArray
     healing: FloatArray
     curvature: FloatArray
     solving: FloatArray
-    step: FloatArray
+    lifted: FloatArray
+    spread: FloatArray = np.zeros(1)
+    unseen: FloatArray = np.zeros(1)
 
     @property
     def root(self) -> Uncertain:
-        bias = np.sqrt(self.healing**2 + self.curvature**2 + self.solving**2)
-        return batch_mean(self.roots).with_bias(bias)
+        return batch_mean(self.roots).with_bias(
+            self.healing, self.curvature, self.solving, self.unseen
+        )
+
+    @property
+    def noise(self) -> FloatArray:
+        """The part of the standard error that more bursts would lower."""
+        return batch_mean(self.roots).with_bias(self.unseen).stderr
 
 
 def batch_mean(batches: FloatArray) -> Uncertain:
@@ -65,21 +76,31 @@ def exact_answer(equations: Equations, point: FloatArray, path: FloatArray) -> A
     solving = rounding + (0.1 if second.solved else np.inf) * remainder
     # An error vector has nodes where the true error has none, so its largest entry serves for all.
     ones = np.ones(point.size)
-    return Answer(second.root[None], healing * ones, 0 * ones, solving * ones, first.step)
+    return Answer(second.root[None], healing * ones, 0 * ones, solving * ones, point + first.step)
 
 
-def noisy_answer(equations: Equations, ensemble: Ensemble) -> Answer:
-    """Solve for each batch apart, which carries the noise through the inverse Jacobian."""
+def noisy_answer(equations: Equations, ensemble: Ensemble, settling: float) -> Answer:
+    """Solve for each batch apart, which carries the noise through the inverse Jacobian.
+
+    ``settling`` is the decay of the lift's transient per row, as differences of bursts show it.
+    """
     corrections = [equations.correction(path) for path in ensemble.paths]
     roots = np.array([correction.root for correction in corrections])
     paths = np.array([correction.path for correction in corrections])
     step = np.mean([correction.step for correction in corrections], axis=0)
     effects = np.array([equations.gap(path) for path in ensemble.spread_effect])
-    healing = equations.shift(_leftover(paths))
+    # Where its decay is known, a transient is allowed for even if noise hides it.
+    first_bend = np.diff(paths[:, :3].mean(axis=0), 2, axis=0)[0]
+    leftovers = _leftover(paths), _reaching_share(settling) * first_bend
+    healing = np.max([np.abs(equations.shift(leftover)) for leftover in leftovers], axis=0)
     curvature = ensemble.distrust * equations.shift(_signal(effects))
     solved = sum(correction.solved for correction in corrections) > BATCHES / 2
     solving = np.full(step.size, 0.0 if solved else np.inf)
-    return Answer(roots, np.abs(healing), np.abs(curvature), solving, step)
+    answer = Answer(roots, healing, np.abs(curvature), solving, ensemble.point + step)
+    if not equations.linear.stepper.cancelling.method:
+        return answer
+    shifts = [equations.shift(equations.gap(path)) for path in ensemble.departures]
+    return attrs.evolve(answer, spread=np.std(shifts, axis=0))
 
 
 def _signal(batches: FloatArray) -> FloatArray:
@@ -96,6 +117,12 @@ def _signal(batches: FloatArray) -> FloatArray:
     return mean.value * np.where(scores > 12 + 3 * np.log(scores.size), 1.0, share)
 
 
+def _reaching_share(decay: float) -> float:
+    """Return what a geometric transient adds in the window, per unit of its first bend."""
+    decay = min(decay, SLOWEST_DECAY)
+    return float(decay**HEALING / (1 - decay) ** 2)
+
+
 def _leftover(paths: FloatArray) -> FloatArray:
     """Return the part of the lift's transient that reaches into the window, from corrected paths.
 
@@ -110,8 +137,7 @@ def _leftover(paths: FloatArray) -> FloatArray:
     unit = first / np.linalg.norm(first)
     next_bend, late_bend = batch_mean(second @ unit), batch_mean(late @ unit)
     ratio = (np.abs(next_bend.value) + next_bend.noise / 2) / np.linalg.norm(first)
-    decay = min(float(ratio), SLOWEST_DECAY)
-    expected = np.linalg.norm(first) * (decay / (1 - decay)) ** 2
+    expected = np.linalg.norm(first) * _reaching_share(float(ratio))
     allowed = 2 * (np.abs(late_bend.value) + 2 * late_bend.noise)
     extrapolated = min(expected, allowed) * unit
     return max(seen, extrapolated, key=np.linalg.norm)

@@ -6,24 +6,23 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import BudgetExceeded, ConvergenceError, ScaleError, SimulationError
+from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.summary import summarise
 from eqfree.drivers.branch.walk import Walk
-from eqfree.drivers.campaign import LOGGER, reporting
+from eqfree.drivers.campaign import reporting
 from eqfree.drivers.krylov.calibration import scan
 from eqfree.drivers.krylov.corrector import KrylovCorrector, Local
 from eqfree.drivers.krylov.events import locate_events
 from eqfree.drivers.krylov.root import LargeSearch, check_large
-from eqfree.drivers.stopping import Stopped, stop_if_asked
+from eqfree.drivers.stopping import Stopped
 
 # With a budget and no tol, the first tolerance is this much of the state's size, or of the noise's
 # spread.
 FIRST_TOLERANCE = {False: 1e-4, True: 0.5}
 # The diagram is taken to be at least this many tolerances high, and this share of the state's size.
 LEAST_TOLERANCES, LEAST_SHARE = 10.0, 0.5
-LOST = (ConvergenceError, ScaleError, SimulationError)
 
 
 def trace_large_branch(problem: Problem) -> Branch:
@@ -48,10 +47,7 @@ class _Tracer:
         return summarise(self.problem, self.walk.stations, self.walk.ends, self.events, converged)
 
     def report(self) -> None:
-        LOGGER.info(
-            "%d points; %s", len(self.walk.stations) if self.walk else 0, self.problem.sampler.cost
-        )
-        stop_if_asked(self.problem.callback, self.result)
+        self.problem.report(len(self.walk.stations) if self.walk else 0, self.result)
 
     def trace(self, tolerance: FloatArray) -> Branch:
         problem, self.events = self.problem, []
@@ -77,18 +73,12 @@ class _Tracer:
             Local(stepper, np.append(lifted - x, 0.0), walk.scale()),
             np.append(x, problem.start[-1]),
         )
-        if problem.switch and problem.switch.crossing is not None:
-            walk.begin_beside(point, problem.switch.crossing, local)
-        else:
-            walk.begin_at(point, local)
-        try:
-            walk.run()
-        except LOST:
-            # The part that was traced is worth its events too, but the first failure is the cause.
-            with contextlib.suppress(BudgetExceeded, *LOST):
-                self.events.extend(locate_events(corrector, walk.stations, walk.closed))
-            raise
-        self.events.extend(locate_events(corrector, walk.stations, walk.closed))
+
+        def find_events() -> None:
+            self.events.extend(locate_events(corrector, walk.stations, walk.closed))
+
+        walk.follow(point, local, find_events)
+        find_events()
         return self.result(converged=True)
 
     def spend_budget(self) -> Branch:

@@ -6,6 +6,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError, SimulationError
 from eqfree.core.inputs import as_positive
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.krylov.equations import solve
 from eqfree.drivers.krylov.linearisation import Linearisation
@@ -56,7 +57,9 @@ def calibrated(
             np.sqrt(paths[:, HEALING:].var(axis=0, ddof=1).mean(axis=0)), tolerance, 1.0
         )
     widest = max(WIDEST_SHARE * float((size / scale).min()), WIDEST_SPREADS * noisy)
-    return _with_best_step(Timestepper(sampler, clock, scale, noisy, widest), x / scale)
+    cancelling = Cancelling.tried(sampler, x, clock, HEALING) if noisy else Cancelling()
+    stepper = Timestepper(sampler, clock, scale, noisy, widest, cancelling)
+    return _with_best_step(stepper, x / scale)
 
 
 def _evened(sizes: FloatArray, tolerance: FloatArray | None, least: float = 0.01) -> FloatArray:

@@ -12,14 +12,19 @@ from eqfree.core.variables import box
 from eqfree.drivers.branch.brackets import SIGNIFICANT
 from eqfree.drivers.branch.station import Miss, Station, Step
 from eqfree.drivers.campaign import STOPPING_WIDENING
+from eqfree.drivers.krylov.averaging import TooDear
+from eqfree.drivers.krylov.candidate import Singular
 from eqfree.drivers.krylov.equations import Plane
 from eqfree.drivers.krylov.modes import MOST_MODES, Modes
 from eqfree.drivers.krylov.newton import Stalled
-from eqfree.drivers.krylov.refinement import Refinement, Singular
+from eqfree.drivers.krylov.refinement import Refinement
+from eqfree.drivers.krylov.tangent import measure_tangent, steadied
 from eqfree.drivers.krylov.timestepper import Timestepper
 
 # A point may cost this many times the bursts of the first, before the walk is asked for patience.
 USUAL_EFFORT = 30
+# A point between two others may cost this many times the dearer of them.
+BETWEEN_EFFORT = 10
 
 
 @attrs.frozen(eq=False)
@@ -32,12 +37,15 @@ class Local:
         The lifted point less the healed one, in the user's units.
     diagram
         The size of the whole diagram along each axis, as the walk saw it.
+    bursts
+        What the station cost.
     """
 
     stepper: Timestepper
     offset: FloatArray
     diagram: FloatArray
     modes: Modes | None = None
+    bursts: int = 0
 
 
 @attrs.define(eq=False)
@@ -70,38 +78,38 @@ class KrylovCorrector:
         point = stepper.inside(anchor, wanted[None])[0]
         normal = step.normal * scale
         plane = Plane(normal / np.linalg.norm(normal), step.guess / scale)
-        refinement = Refinement(stepper.renewed(point), point, self.tolerance, plane, self.fixed)
-        allowed = (
-            sampler.cost.bursts + USUAL_EFFORT * step.patience * self.effort * self.usual_bursts
+        most = USUAL_EFFORT * step.patience * self.effort * self.usual_bursts
+        before = sampler.cost.bursts
+        refinement = Refinement(
+            stepper.renewed(point), point, self.tolerance, plane, self.fixed, most
         )
         refinement.recalibrate()
         refinement.stepper = refinement.stepper.sharpened(self.effort)
         try:
             for _ in refinement.rounds():
                 self.report()
-                if sampler.cost.bursts > allowed and refinement.modes is None:
+                if sampler.cost.bursts - before > most and refinement.modes is None:
                     return Miss.VAGUE
-        except Singular:
+        except (Singular, TooDear):
             return Miss.VAGUE
         except Stalled:
             outside = not stepper.sampler_at(point).can_lift(step.guess[None, :-1])[0]
             return Miss.OUTSIDE if outside else Miss.ABSENT
-        return _station(refinement, step)
+        return _station(refinement, origin, step, sampler.cost.bursts - before)
 
     def crosses(self, before: Station, after: Station) -> bool:
         """Say whether the branch is also found halfway, near where the two stations put it."""
         halfway = self.between(before, after, 0.5)
         if isinstance(halfway, Miss):
             return halfway is Miss.VAGUE
-        scale = chord_scale(before, after)
-        miss = np.linalg.norm((halfway.point - (before.point + after.point) / 2) / scale)
-        noise = np.linalg.norm(halfway.across / scale)
-        return bool(miss < 0.2 * np.linalg.norm((after.point - before.point) / scale) + 2 * noise)
+        return not halfway.heading or _is_near(halfway, before, after, 0.5)
 
     def between(self, before: Station, after: Station, share: float) -> Station | Miss:
         """Return the station at right angles to the chord of two, at this share of its length."""
         chord, scale = after.point - before.point, chord_scale(before, after)
         normal = chord / scale**2
+        if not (before.tangent[:-1].any() or after.tangent[:-1].any()):
+            normal[:-1] = 0.0  # the chord of a level branch is tilted by noise alone
         first, last = (
             end.tangent * (normal @ chord) / (normal @ end.tangent) for end in (before, after)
         )
@@ -110,7 +118,21 @@ class KrylovCorrector:
         guess = before.point + share * chord + bulge
         guess[-1] = np.clip(guess[-1], *before.local.stepper.bounds)
         length = float(np.linalg.norm(chord / scale))
-        return self.correct(before, Step(guess, normal, scale, length, patience=16.0))
+        dearer = max(before.local.bursts, after.local.bursts, self.usual_bursts)
+        patience = BETWEEN_EFFORT * dearer / (USUAL_EFFORT * self.usual_bursts)
+        found = self.correct(before, Step(guess, normal, scale, length, patience))
+        if isinstance(found, Miss) or before.heading != after.heading:
+            return found
+        # Near a crossing, the steps may have led onto the other branch.
+        return found if not found.heading or _is_near(found, before, after, share) else Miss.ABSENT
+
+
+def _is_near(station: Station, before: Station, after: Station, share: float) -> bool:
+    """Say whether a station lies near this share of the chord of two others."""
+    chord, scale = after.point - before.point, chord_scale(before, after)
+    miss = np.linalg.norm((station.point - before.point - share * chord) / scale)
+    noise = np.linalg.norm(station.across / scale)
+    return bool(miss < 0.2 * np.linalg.norm(chord / scale) + 2 * noise)
 
 
 def chord_scale(before: Station, after: Station) -> FloatArray:
@@ -127,7 +149,7 @@ def unstable_count(station: Station) -> int | None:
     return int((rates > 0).sum()) if sure.all() else None
 
 
-def _station(refinement: Refinement, step: Step) -> Station:
+def _station(refinement: Refinement, origin: Station, step: Step, bursts: int) -> Station:
     stepper, answer, modes = refinement.stepper, refinement.answer, refinement.modes
     assert answer is not None
     assert modes is not None
@@ -137,11 +159,12 @@ def _station(refinement: Refinement, step: Step) -> Station:
             ", the most that are followed. Narrow the bounds."
         )
     scale, point = stepper.scale, refinement.position()
-    tangent = refinement.equations.shift(-np.append(np.zeros(stepper.dimension), 1.0))
+    tangent, wobble = measure_tangent(refinement.equations, answer.deviations, step.scale)
     place = np.array(point.value)
     place[-1] = step.guess[-1] if step.pinned else place[-1]
     # At a given parameter, an error along the branch is none, and one in the parameter moves x.
-    slope = tangent[:-1] / (tangent[-1] or np.finfo(float).tiny ** 0.25) * (not step.pinned)
+    along = tangent / scale
+    slope = along[:-1] / (along[-1] or np.finfo(float).tiny ** 0.25) * (not step.pinned)
     deviations = answer.deviations[:, :-1] - answer.deviations[:, -1:] * slope
     bias = np.asarray(answer.bias)
     x = Uncertain(
@@ -150,21 +173,18 @@ def _station(refinement: Refinement, step: Step) -> Station:
         answer.freedom,
         (bias[:-1] + bias[-1] * np.abs(slope)) * scale[:-1],
     ).estimate(STOPPING_WIDENING)
-    value, low, high = np.clip(
-        [x.value, x.low, x.high], *box(stepper.sampler.variables(x.shape[0]))
-    )
     station = Station(
         point=place,
-        tangent=tangent * scale,
+        tangent=steadied(tangent, wobble, origin, step.scale),
         across=point.half_width,
-        x=attrs.evolve(x, value=value, low=low, high=high),
+        x=x.clipped(*box(stepper.sampler.variables(stepper.dimension))),
         rates=modes.rates,
         frequencies=modes.frequencies,
         heading=0,
         determinant=0,
         pairs=0,
-        wobble=3 * stepper.error,
-        local=Local(stepper, refinement.point * scale - point.value, step.scale, modes),
+        wobble=wobble,
+        local=Local(stepper, refinement.point * scale - point.value, step.scale, modes, bursts),
     )
     count = unstable_count(station)
     if count is None:

@@ -8,8 +8,11 @@ from eqfree.drivers.krylov.timestepper import CALL_VALUES, HEALING, ROWS, Timest
 
 BATCHES = 24
 FEWEST_PER_BATCH = 4
+MIDDLE = (HEALING + ROWS) // 2
 # Companions start this many of the ensemble's own fluctuations to either side of the point.
 REACH = 2.0
+# Cancelling leaves about as much noise in a burst as its companions have, so it takes more.
+LEAST_SHARE, LEAST_CANCELLED_SHARE = 1 / 16, 1 / 3
 
 
 @attrs.frozen(eq=False)
@@ -22,33 +25,41 @@ class Ensemble:
 
     Attributes
     ----------
+    point
+        Where the bursts were lifted.
     paths, spread_effect : (BATCHES, ROWS + 1, size) arrays
         Each batch's corrected mean path, and what was subtracted from it.
     distrust
         The relative error of that correction, which grows as fluctuations decay within a burst.
-    fluctuations : (k, size) array
-        A sample of the bursts' departures from their mean, halfway through the window.
+    departures : (BATCHES, ROWS + 1, size) array
+        Of single bursts from their mean path, with none of their noise cancelled.
     bursts
         How many were run.
     """
 
+    point: FloatArray
     paths: FloatArray
     spread_effect: FloatArray
     distrust: float
-    fluctuations: FloatArray
+    departures: FloatArray
     bursts: int
+
+    @property
+    def fluctuations(self) -> FloatArray:
+        return self.departures[:, MIDDLE]
 
 
 def companion_share(stepper: Timestepper) -> float:
     """Return the share of bursts that need companions: few, if common noise keeps them together."""
     parting = stepper.error * np.sqrt(stepper.pairs) * stepper.step / 3
-    return float(np.clip(2 * parting, 1 / 16, 1.0))
+    least = LEAST_CANCELLED_SHARE if stepper.cancelling.method else LEAST_SHARE
+    return float(np.clip(2 * parting, least, 1.0))
 
 
 def run_ensemble(stepper: Timestepper, point: FloatArray, bursts: float) -> Ensemble:
     """Run about this many bursts in all."""
-    share = companion_share(stepper)
-    wanted = max(bursts / (1 + 2 * share) / BATCHES, FEWEST_PER_BATCH)
+    share, copies = companion_share(stepper), stepper.cancelling.copies
+    wanted = max(bursts / (1 + 2 * share) / BATCHES, FEWEST_PER_BATCH) / copies
     calls = int(np.ceil(wanted / max(CALL_VALUES / (BATCHES * (ROWS + 1) * point.size), 2)))
     singles = int(wanted / calls)
     grouped = int(np.ceil(share * singles)) * BATCHES
@@ -56,17 +67,18 @@ def run_ensemble(stepper: Timestepper, point: FloatArray, bursts: float) -> Ense
     spread = added = 0.0
     for _ in range(calls):
         stream = stepper.sampler.fresh_stream()
-        paths = stepper.paths(np.tile(point, (singles * BATCHES, 1)), stream)
+        paths, quiet = stepper.paths(np.tile(point, (singles * BATCHES, 1)), stream)
         departures = paths - paths.mean(axis=0)
         # Each takes the fluctuation of another burst, which is independent of its own noise.
-        fluctuations = np.roll(departures[:, (HEALING + ROWS) // 2], 1, axis=0)[:grouped]
-        above, below = (
+        fluctuations = np.roll(departures[:, MIDDLE], 1, axis=0)[:grouped]
+        (above, quiet_above), (below, quiet_below) = (
             stepper.paths(stepper.inside(point, point + side * fluctuations), stream)
             for side in (REACH, -REACH)
         )
         odd, even = (above - below) / 2, (above + below) / 2 - paths[:grouped]
-        means += paths.reshape(-1, *means.shape).mean(axis=0) / calls
-        bends += even.reshape(-1, *means.shape).mean(axis=0) / calls
+        quiet_even = (quiet_above + quiet_below) / 2 - quiet[:grouped]
+        means += quiet.reshape(-1, *means.shape).mean(axis=0) / calls
+        bends += quiet_even.reshape(-1, *means.shape).mean(axis=0) / calls
         spread += _window_variance(departures)
         # Noise that the three do not share has a third of the variance in the odd part that it has
         # in the even one.
@@ -74,8 +86,8 @@ def run_ensemble(stepper: Timestepper, point: FloatArray, bursts: float) -> Ense
     kept = float(np.clip(added / spread / REACH**2, 0.02, None)) if spread else 1.0
     effect = bends / (kept * REACH**2)
     distrust = 0.1 + 0.25 * max(1 - kept, 0.0)
-    count = calls * (singles * BATCHES + 2 * grouped)
-    return Ensemble(means - effect, effect, distrust, fluctuations, count)
+    count = copies * calls * (singles * BATCHES + 2 * grouped)
+    return Ensemble(point, means - effect, effect, distrust, departures[:BATCHES], count)
 
 
 def _window_variance(departures: FloatArray) -> float:

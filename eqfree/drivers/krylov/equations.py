@@ -124,6 +124,10 @@ class Equations:
         root[states] += self.weight * again[states]
         return Correction(step, root, path, solved)
 
+    def removal(self, residual: FloatArray) -> Correction:
+        """Return the change that removes this error in the residual."""
+        return self.correction(np.zeros((ROWS + 1, residual.size)), residual)
+
     def shift(self, residual: FloatArray) -> FloatArray:
         """Return how far the root moves for this error in the residual."""
-        return self.correction(np.zeros((ROWS + 1, residual.size)), residual).root
+        return self.removal(residual).root

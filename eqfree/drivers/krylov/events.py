@@ -1,43 +1,18 @@
 """Locating the bifurcations between the stations of a branch of many variables."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import ConvergenceError
-from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
+from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Event
 from eqfree.drivers.branch.brackets import sure_sign
-from eqfree.drivers.branch.station import Miss, Station
+from eqfree.drivers.branch.station import Station
 from eqfree.drivers.krylov.corrector import KrylovCorrector, chord_scale, unstable_count
-
-MOST_SECANTS = 8
-# Each attempt at an event whose interval is too wide halves the tolerance of its points.
-MOST_ATTEMPTS = 4
-# A secant's slope may be this far from the slope at the zero.
-SLOPE_DOUBT = 1.5
-# The secants end once the zero's place is known to this share of the tolerances.
-CLOSE = 0.05
-# As a share of the chord.
-FIRST_SIDESTEP = 0.005
-
-Test = Callable[[Station], tuple[float, float]]
-
-
-@attrs.frozen(eq=False)
-class Zero:
-    """The station nearest to a test's zero, and the zero's place as an Estimate (d + 1,).
-
-    ``doubt`` is the standard error of its place along the chord, as a share of the chord.
-    """
-
-    station: Station
-    point: Estimate
-    doubt: float
+from eqfree.drivers.krylov.zero import Test, Zero, narrow_zero
 
 
 def locate_events(
@@ -54,24 +29,16 @@ def locate_events(
         turns = before.heading != after.heading
         rank, stop = sorted(unstable_count(end) or 0 for end in (before, after))
         if turns and (stop - rank) % 2 == 0:
-            zero = _narrow_zero(corrector, before, after, _turning(before, after))
-            yield _event(
-                "branch",
-                zero,
-                stations,
-                first,
-                last,
-                np.append(np.zeros(before.x.shape), 1.0),
-            )
+            zero = narrow_zero(corrector, before, after, _turning(before, after), singular=True)
+            yield _event("branch", zero, stations, first, last, np.eye(before.point.size)[-1])
             turns = False
         while rank < stop:
-            zero = _narrow_zero(corrector, before, after, _rate(rank))
-            rates, frequency = zero.station.rates, zero.station.frequencies[rank]
-            if sure_sign(frequency.value, frequency.stderr):
-                ends = [abs(end.frequencies.value[: rank + 1][-1]) for end in (before, after)]
-                error = np.hypot(frequency.stderr, SLOPE_DOUBT * zero.doubt * np.ptp(ends))
+            singular = not turns and not any(_oscillates(end, rank) for end in (before, after))
+            zero = narrow_zero(corrector, before, after, _rate(rank), singular)
+            rates = zero.station.rates
+            if _oscillates(zero.station, rank):
                 event = _event("hopf", zero, stations, first, last)
-                yield attrs.evolve(event, frequency=Estimate.symmetric(abs(frequency.value), error))
+                yield attrs.evolve(event, frequency=_frequency(zero, rank))
             elif turns:
                 turns = False
                 yield _event("fold", zero, stations, first, last)
@@ -84,10 +51,27 @@ def locate_events(
             rank += 2 if twin else 1
 
 
+def _mode(station: Station, rank: int) -> int:
+    """Return the index of the mode of this rank, or of the last that outlives a burst."""
+    return min(rank, station.rates.shape[0] - 1)
+
+
+def _oscillates(station: Station, rank: int) -> bool:
+    frequency = station.frequencies[_mode(station, rank)]
+    return bool(sure_sign(frequency.value, frequency.stderr))
+
+
+def _frequency(zero: Zero, rank: int) -> Estimate:
+    def speed(station: Station) -> tuple[FloatArray, FloatArray]:
+        frequency = station.frequencies[_mode(station, rank)]
+        return np.abs(frequency.value), frequency.stderr
+
+    return zero.read(speed)
+
+
 def _rate(rank: int) -> Test:
     def test(station: Station) -> tuple[float, float]:
-        modes = station.local.modes
-        index = min(rank, modes.values.size - 1)
+        modes, index = station.local.modes, _mode(station, rank)
         return float(modes.values[index].real), float(modes.rate_errors[index])
 
     return test
@@ -101,64 +85,6 @@ def _turning(before: Station, after: Station) -> Test:
         return float(tangent[-1] / np.linalg.norm(tangent)), station.wobble + 1e-3
 
     return test
-
-
-def _narrow_zero(corrector: KrylovCorrector, before: Station, after: Station, test: Test) -> Zero:
-    wanted = corrector.tolerance[-1]
-    for attempt in range(MOST_ATTEMPTS):
-        finer = attrs.evolve(
-            corrector, tolerance=corrector.tolerance * 0.7 / 2**attempt, effort=4**attempt
-        )
-        zero = _zero(finer, before, after, test)
-        if zero.point.half_width[-1] <= wanted:
-            return zero
-        if not before.local.stepper.noisy:
-            break
-    raise ConvergenceError(
-        f"An event lies at {before.local.stepper.parameter} = {zero.point[-1]}, but its interval "
-        f"does not narrow to parameter_tol = {wanted:.2g}. Ask for a wider parameter_tol."
-    )
-
-
-def _zero(corrector: KrylovCorrector, before: Station, after: Station, test: Test) -> Zero:
-    """Close in on the zero of a test by secants, kept between points of sure and opposite signs."""
-    chord, scale = after.point - before.point, chord_scale(before, after)
-    normal = chord / scale**2
-    ends = [(0.0, test(before)[0]), (1.0, test(after)[0])]
-    recent = list(ends)
-    station, offset, doubt, aside = before, 0.5, 0.5, 0.0
-    for _ in range(MOST_SECANTS):
-        (low, low_value), (high, high_value) = ends
-        (s0, g0), (s1, g1) = recent[-2:]
-        share = s1 - g1 * (s1 - s0) / (g1 - g0) if g1 != g0 else low
-        share = share if low < share < high else (low + high) / 2
-        share += math.copysign(min(aside, (high - low) / 3), (low + high) / 2 - share)
-        try:
-            found = corrector.between(before, after, share)
-        except ConvergenceError:
-            found = Miss.VAGUE
-        if isinstance(found, Miss):
-            # At a branch point itself the equations are singular, so the next try is beside it.
-            aside = max(4 * aside, FIRST_SIDESTEP)
-            continue
-        (value, error), station = test(found), found
-        slope = (high_value - low_value) / (high - low)
-        offset = -value / slope
-        doubt = SLOPE_DOUBT * float(np.hypot(error, value / 2)) / abs(slope)
-        recent.append((share, value))
-        close = (doubt * np.abs(chord) < CLOSE * corrector.tolerance).all()
-        if close or abs(offset) < 2 * aside or not sure_sign(value, error):
-            break
-        ends[int(value * high_value > 0)] = share, value
-
-    def velocity(at: Station) -> FloatArray:
-        return at.tangent * (normal @ chord) / (normal @ at.tangent)
-
-    bend = velocity(after) - velocity(before)
-    place = station.point + offset * velocity(station) + offset**2 / 2 * bend
-    along = np.abs(velocity(station)) * doubt + np.abs(bend) * doubt * (doubt + abs(offset))
-    stderr = np.hypot(station.across / NORMAL_QUANTILE, along)
-    return Zero(station, Estimate.symmetric(place, stderr), doubt)
 
 
 def _event(

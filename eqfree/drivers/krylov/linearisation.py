@@ -31,7 +31,9 @@ class Linearisation:
         self._count = 0
         if stepper.parameter is not None:
             # With the parameter's axis known, every other direction keeps to one model.
-            self._learn(np.append(np.zeros(stepper.dimension), 1.0))
+            self._directions[0] = np.append(np.zeros(stepper.dimension), 1.0)
+            self._responses[:, 0] = stepper.parameter_response(self._centres, self._stream)
+            self._count = 1
 
     def __call__(self, vector: FloatArray, rows: int | slice = slice(None)) -> FloatArray:
         """Return the response to ``vector`` at these recorded rows."""

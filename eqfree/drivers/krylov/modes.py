@@ -1,6 +1,7 @@
 """The leading eigenvalues of the healed time-stepper."""
 
 import contextlib
+import inspect
 from collections.abc import Callable
 
 import attrs
@@ -39,6 +40,8 @@ class Modes:
         Standard errors.
     starts, healed, left : (k, d) complex arrays
         The change of the lifted point that excites each mode, the mode, and its left eigenvector.
+    settling
+        The share of the lift's transient that is left after each row; 0 if none shows.
     """
 
     values: ComplexArray
@@ -48,6 +51,7 @@ class Modes:
     healed: ComplexArray
     left: ComplexArray
     dt: float
+    settling: float
     quantile: float = NORMAL_QUANTILE
 
     @property
@@ -60,9 +64,10 @@ class Modes:
 
     @property
     def rates(self) -> Estimate:
-        return Estimate.symmetric(
-            self.values.real, np.hypot(self.rate_errors, self.blur.real), self.quantile
-        )
+        errors = np.hypot(self.rate_errors, self.blur.real)
+        rates = Estimate.symmetric(self.values.real, errors, self.quantile)
+        # However vague a rate is itself, it is not above those that lead it.
+        return attrs.evolve(rates, high=np.maximum(np.minimum.accumulate(rates.high), rates.value))
 
     @property
     def frequencies(self) -> Estimate:
@@ -124,8 +129,17 @@ def leading_modes(linear: Linearisation, count: int = LEADING) -> Modes:
     # Past a mode that has not converged, others may lie unseen as far up as the first.
     doubt = np.maximum.accumulate(misfits > max(3 * accuracy, 1e-3))
     rate_errors = np.maximum(errors, doubt * (values.real.max() - values.real) / 2)
-    healed = paths[:, HEALING]
-    return _sorted(Modes(values, rate_errors, errors, starts, healed, left, stepper.clock.dt))
+    healed, settling = paths[:, HEALING], _settling(amplitudes)
+    modes = Modes(values, rate_errors, errors, starts, healed, left, stepper.clock.dt, settling)
+    return _sorted(modes)
+
+
+def _settling(amplitudes: ComplexArray) -> float:
+    """Return how fast the modes' growth from row to row levels off, if clearly it does."""
+    growth = amplitudes[:, 1:] / amplitudes[:, :-1]
+    changes = np.linalg.norm(np.diff(growth, axis=1), axis=0)
+    floor = changes[-3:].max()
+    return float(changes[1] / changes[0]) if changes[0] > changes[1] > 2 * floor else 0.0
 
 
 def _slow_subspace(
@@ -142,6 +156,8 @@ def _slow_subspace(
     wanted = min(count, size - 3)
     # One Krylov space holds one copy of a double eigenvalue, such as a symmetry gives.
     for number in range(2):
+        # From scipy 1.17, ARPACK draws fresh entropy on a breakdown unless it is given a seed.
+        seed = {"rng": number} if "rng" in inspect.signature(eigs).parameters else {}
         with contextlib.suppress(ArpackNoConvergence):
             eigs(
                 operator,
@@ -151,7 +167,7 @@ def _slow_subspace(
                 tol=accuracy,
                 maxiter=2,
                 return_eigenvectors=False,
-                rng=number,
+                **seed,
             )
     return orth(np.transpose(visited), rcond=1e-6).T
 
@@ -194,7 +210,6 @@ def _sorted(modes: Modes) -> Modes:
 def remeasured(
     modes: Modes,
     linear: Linearisation,
-    point: FloatArray,
     deviations: FloatArray,
     fluctuations: FloatArray,
 ) -> Modes:
@@ -206,17 +221,21 @@ def remeasured(
     Parameters
     ----------
     deviations
-        A square root of the covariance of the root, which ``point`` heals to.
+        A square root of the covariance of the root, which the linearised point heals to.
     fluctuations
         Departures of bursts from their mean, over which the Jacobian is averaged.
     """
     stepper = attrs.evolve(linear.stepper, pairs=max(linear.stepper.pairs // 4, 4))
+    point = linear.point
     padding = (0, point.size - stepper.dimension)
     parts = np.vstack([modes.starts.real, modes.starts.imag])
     basis = orth(parts.T, rcond=1e-8).T
     weights = modes.starts @ basis.T
     shifts = np.random.default_rng(0).standard_normal((REPLICAS, len(deviations))) @ deviations
     shifts[:, stepper.dimension :] = 0.0
+    # The differences keep off the bounds. Going as far again shows what that changes.
+    roomy = stepper.with_room(point[None])[0]
+    shifts += 2 * (roomy - point)
     sides = np.resize([1.0, -1.0], (stepper.pairs, 1))
     samples = []
     for replica, shift in enumerate(shifts):

@@ -21,6 +21,7 @@ FURTHEST = 1e3
 MOST_RELEASES = 4
 # GMRES leaves this share of the residual, and a Jacobian is kept while its steps leave the second.
 FORCING, KEPT_JACOBIAN = 3e-3, 0.1
+NO_ZERO = "Newton's steps lead to a minimum of the drift that is not zero."
 
 
 class Stalled(ConvergenceError):
@@ -76,7 +77,7 @@ class Newton:
                 if left is None and fresh and not near:
                     if self.stepper.noisy and size < 2 * floor:
                         return
-                    raise Stalled("Newton's steps lead to a minimum of the drift that is not zero.")
+                    raise Stalled(NO_ZERO)
                 yield
                 fresh = not near and (left is None or left > max(KEPT_JACOBIAN * size, floor))
                 if renews(self.stepper.sampler) and np.abs(move).max() > 1e-3 + self.stepper.noisy:

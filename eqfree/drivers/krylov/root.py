@@ -9,7 +9,13 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.cost import Cost
-from eqfree.core.errors import ConvergenceError, InputError, SimulationError
+from eqfree.core.errors import (
+    BudgetExceeded,
+    ConvergenceError,
+    InputError,
+    ScaleError,
+    SimulationError,
+)
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Root, Round
 from eqfree.core.spectrum import is_stable
@@ -17,10 +23,12 @@ from eqfree.core.variables import box
 from eqfree.drivers.autonomy import refuse_time_dependence
 from eqfree.drivers.campaign import LOGGER, Callback, reporting, wants_stop
 from eqfree.drivers.clock import ROWS as SURVEY_ROWS
+from eqfree.drivers.krylov.averaging import TooDear
 from eqfree.drivers.krylov.calibration import WIDEST_SHARE, scan, stretched
+from eqfree.drivers.krylov.candidate import Singular
 from eqfree.drivers.krylov.modes import LEADING
 from eqfree.drivers.krylov.newton import Stalled
-from eqfree.drivers.krylov.refinement import Refinement, Singular
+from eqfree.drivers.krylov.refinement import Refinement
 from eqfree.drivers.krylov.timestepper import ROWS
 from eqfree.drivers.pilot import refuse_frozen_noise
 from eqfree.drivers.survey import Survey
@@ -28,9 +36,8 @@ from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.sampling.sampler import Sampler
 
-MOST_VARIABLES = 20_000
 # From each dead end of Newton's method, the flow is followed for this many bursts.
-FLOW_BURSTS = (2, 8, 32)
+FLOW_BURSTS = (2, 8, 32, 256)
 
 
 def find_large_root(
@@ -56,10 +63,6 @@ def find_large_root(
 
 
 def check_large(dimension: int, estimator: Estimator) -> None:
-    if dimension > MOST_VARIABLES:
-        raise InputError(
-            f"The state has {dimension:,} variables, and the limit is {MOST_VARIABLES:,}."
-        )
     if type(as_estimator(estimator)) is not LeastSquares:
         raise InputError(
             f"With {dimension} variables no drift or diffusion is fitted, so estimator="
@@ -84,11 +87,20 @@ class LargeSearch:
         stepper = scan(self.sampler, self.start, self.tolerance, self.burst)
         point, fixed = self.start / stepper.scale, self.burst is not None
         refinement = self.refinement = Refinement(stepper, point, self.tolerance, fixed=fixed)
-        self._refuse_unfit_model(refinement)
+        refuse_time_dependence(self._survey(refinement), "root")
+        try:
+            yield from self._search(refinement)
+        except (ConvergenceError, ScaleError):
+            with contextlib.suppress(BudgetExceeded):
+                self._refuse_frozen_noise(refinement, self.start)
+            raise
+        self._refuse_frozen_noise(refinement, refinement.point * refinement.stepper.scale)
+
+    def _search(self, refinement: Refinement) -> Iterator[None]:
         remedies: list[Callable[[Refinement], None]] = [
             functools.partial(self._follow_flow, bursts=count) for count in FLOW_BURSTS
         ]
-        remedies[:0] = [] if fixed else [self._start_again]
+        remedies[:0] = [] if refinement.fixed else [self._start_again]
         offered = len(remedies)
         while True:
             try:
@@ -96,8 +108,12 @@ class LargeSearch:
                     self._record(refinement)
                     yield
                 break
+            except (Singular, TooDear) as error:
+                if isinstance(error, Singular):
+                    refinement.answer = refinement.modes = None
+                raise ConvergenceError(str(error)) from None
             except Stalled as stalled:
-                if not remedies or isinstance(stalled, Singular):
+                if not remedies:
                     raise self._no_root(refinement, str(stalled)) from None
                 remedies.pop(0)(refinement)
             except SimulationError as error:
@@ -108,13 +124,24 @@ class LargeSearch:
                 )
                 raise self._no_root(refinement, cause) from error
 
-    def _refuse_unfit_model(self, refinement: Refinement) -> None:
+    def _survey(self, refinement: Refinement) -> Survey:
         stepper = refinement.stepper
         clock = attrs.evolve(stretched(stepper.clock, ROWS / SURVEY_ROWS), rows=SURVEY_ROWS)
         radius = stepper.scale * (1.0 if stepper.noisy else WIDEST_SHARE)
-        survey = Survey(self.sampler, LeastSquares(), clock, self.start, radius)
-        refuse_frozen_noise(survey, self.sampler.sample(self.start, clock.times(), 4).paths)
-        refuse_time_dependence(survey, "root")
+        return Survey(stepper.sampler, LeastSquares(), clock, self.start, radius)
+
+    def _refuse_frozen_noise(self, refinement: Refinement, x: FloatArray) -> None:
+        """Look at the root if there is one: ripples die there, and frozen noise does not."""
+        if refinement.stepper.noisy:
+            return
+        survey = self._survey(refinement)
+        survey.centre = np.clip(x, *box(self.sampler.variables(x.size)))
+        try:
+            paths = survey.sampler.sample(survey.centre, survey.clock.times(), 2).paths
+            refuse_frozen_noise(survey, paths)
+        except SimulationError:
+            refinement.answer = refinement.modes = None
+            raise
 
     def _start_again(self, refinement: Refinement) -> None:
         """Go back to the start with longer bursts, since a lift that has not healed hides roots."""
@@ -126,7 +153,7 @@ class LargeSearch:
         stepper = refinement.stepper
         try:
             for _ in range(bursts):
-                end = stepper.paths(refinement.point[None])[:, ROWS]
+                end = stepper.paths(refinement.point[None])[0][:, ROWS]
                 refinement.point = stepper.inside(refinement.point, end)[0]
             refinement.recalibrate()
         except SimulationError as error:
@@ -154,8 +181,7 @@ class LargeSearch:
         refinement, variables = self.refinement, self.sampler.variables(self.start.size)
         x = refinement.position() if refinement else Estimate.unknown(self.start.shape)
         if refinement and refinement.answer:
-            value, low, high = np.clip([x.value, x.low, x.high], *box(variables))
-            x = Estimate(value, x.stderr, low, high)
+            x = x.clipped(*box(variables))
         modes, unknown = refinement and refinement.modes, Estimate.unknown((LEADING,))
         return Root(
             x=x,

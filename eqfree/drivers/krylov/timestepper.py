@@ -9,6 +9,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import ConvergenceError
 from eqfree.core.results.scales import Scales
 from eqfree.core.variables import box
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import HALVINGS, pulled_inside
 from eqfree.drivers.renewal import renew
@@ -44,6 +45,7 @@ class Timestepper:
     scale: FloatArray
     noisy: bool = False
     step: float = 0.0
+    cancelling: Cancelling = Cancelling()
     pairs: int = 1
     error: float = 0.0
     parameter: str | None = None
@@ -91,21 +93,32 @@ class Timestepper:
 
     def paths(
         self, points: FloatArray, stream: FreshStream | None = None, common: IntArray | None = None
-    ) -> FloatArray:
-        """Run a burst from each of (k, size) points of one parameter, as (k, ROWS + 1, size)."""
+    ) -> tuple[FloatArray, FloatArray]:
+        """Run a burst from each of (k, size) points of one parameter.
+
+        Returns
+        -------
+        two (k, ROWS + 1, size) arrays
+            The paths, and the same with their noise cancelled as far as that pays.
+        """
         size, sampler = self.dimension, self.sampler_at(points[0])
         # Undoing the scale may round a point on a bound to just outside it.
         starts = np.clip((points * self.scale)[:, :size], *box(sampler.variables(size)))
-        bursts = sampler.sample(starts, self.clock.times(), 1, stream=stream, common=common)
-        paths = np.repeat(points[:, None], ROWS + 1, axis=1)
-        paths[..., :size] = bursts.paths / self.scale[:size]
-        return paths
+        bursts, twins = self.cancelling.sample(sampler, starts, self.clock.times(), stream, common)
+        quiet = bursts.quiet_paths if twins is None else (bursts.paths + twins.paths) / 2
+        both = np.tile(points[:, None], (2, 1, ROWS + 1, 1))
+        both[..., :size] = np.divide([bursts.paths, quiet], self.scale[:size])
+        return both[0], both[1]
 
     def mean_path(self, points: FloatArray, stream: FreshStream) -> FloatArray:
         """Average a burst from each point. Row i has the same noise in every call on ``stream``."""
+        # In a difference, common noise does what twins would, for nothing.
+        stepper = (
+            attrs.evolve(self, cancelling=Cancelling()) if self.cancelling.copies > 1 else self
+        )
         calls = -(-points.size * (ROWS + 1) // CALL_VALUES)
         parts = np.array_split(np.arange(len(points)), calls)
-        total = sum(self.paths(points[rows], stream, rows).sum(axis=0) for rows in parts)
+        total = sum(stepper.paths(points[rows], stream, rows)[1].sum(axis=0) for rows in parts)
         return np.divide(total, len(points))
 
     def centres(self, point: FloatArray) -> FloatArray:
@@ -113,12 +126,21 @@ class Timestepper:
         return np.tile(point, (self.pairs, 1))
 
     def with_room(self, points: FloatArray) -> FloatArray:
-        """Move points off the bounds, far enough for a difference on either side."""
-        low, high = box(self.sampler.variables(self.dimension))
-        if self.parameter is not None:
-            low, high = np.append(low, self.bounds[0]), np.append(high, self.bounds[1])
-        room = np.minimum(1.001 * self.step, (high - low) / self.scale / 2)
-        return np.clip(points, low / self.scale + room, high / self.scale - room)
+        """Move states off their bounds, far enough for a difference on either side."""
+        size, moved = self.dimension, points.copy()
+        low, high = np.divide(box(self.sampler.variables(size)), self.scale[:size])
+        room = np.minimum(1.001 * self.step, (high - low) / 2)
+        moved[:, :size] = np.clip(points[:, :size], low + room, high - room)
+        return moved
+
+    def parameter_response(self, centres: FloatArray, stream: FreshStream) -> FloatArray:
+        """Return the derivative of the mean path by the parameter; one-sided at its bounds."""
+        ends = np.array([centres, centres])
+        wanted = centres[0, -1] + np.array([self.step, -self.step])
+        values = np.clip(wanted, *np.divide(self.bounds, self.scale[-1]))
+        ends[..., -1] = values[:, None]
+        ahead, behind = (self.mean_path(points, stream) for points in ends)
+        return (ahead - behind) / (values[0] - values[1])
 
     def response(
         self,
