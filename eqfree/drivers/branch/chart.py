@@ -14,6 +14,8 @@ from eqfree.drivers.survey import Fits, Survey
 
 # In radii: an answer further than this from the centre gets a design of its own.
 TRUSTED = 0.75
+# Leaning towards a richer fit adds at most this many times the noise that there was.
+MOST_ADDED_NOISE = 1.5
 
 
 @attrs.frozen(eq=False)
@@ -27,8 +29,7 @@ class Chart:
     bursts, share
         How many bursts were run, and the share of them in groups.
     cautious
-        Whether answers come from the richer fit. A bias as large as the noise would often pass the
-        comparison of the two fits unseen.
+        Whether answers lean towards the richer fit.
     """
 
     fits: Fits | None
@@ -52,7 +53,7 @@ class Chart:
         last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
         rounding = gain @ last_bit / min(dt, solution.length / 16)
         rare = np.linalg.norm(gain * self.unseen, axis=1)
-        answer = richer if self.cautious else own
+        answer = leaning(own, richer) if self.cautious else own
         return answer.with_bias(own.bias_against(richer), healing, rounding, rare)
 
     def holds(self, point: FloatArray) -> bool:
@@ -72,6 +73,17 @@ class Chart:
             return None
         answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
         return solution, float(answer.half_width.max())
+
+
+def leaning(own: Uncertain, richer: Uncertain) -> Uncertain:
+    """Move an answer to the richer fit's, or part of the way if that is far noisier.
+
+    A bias as large as the noise often passes a comparison of the two unseen.
+    """
+    ratio = np.divide(richer.noise, own.noise, out=np.ones_like(own.noise), where=own.noise > 0)
+    share = MOST_ADDED_NOISE / np.sqrt(np.maximum(ratio**2 - 1, MOST_ADDED_NOISE**2))
+    deviations = own.deviations * np.minimum(ratio, np.hypot(1, MOST_ADDED_NOISE))
+    return Uncertain(own.value + share * (richer.value - own.value), deviations, own.freedom)
 
 
 def lies_outside(survey: Survey, solution: Solution) -> bool:

@@ -12,7 +12,7 @@ from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.aims import Aim
-from eqfree.drivers.branch.chart import TRUSTED, Chart, lies_outside
+from eqfree.drivers.branch.chart import TRUSTED, Chart, leaning, lies_outside
 from eqfree.drivers.branch.conditions import Solution, jets
 from eqfree.drivers.branch.design import SHORT_ACTIVITY, WIDEST_REACH, ChartSurvey, ChartTuner
 from eqfree.drivers.branch.station import Miss
@@ -122,10 +122,11 @@ class Charting(Campaign):
                     return Miss.ABSENT
                 survey.recentre(guess := centre)
                 continue
+            own = answer = solution.on(surface, self.rows)
             if self.cautious:
                 self.fits = survey.careful_fits(surface)
-            own = solution.on(self.fits.richer if self.fits else surface, self.rows)
-            noisy, gain = own.estimate(STOPPING_WIDENING), self._gain(solution)
+                answer = leaning(own, solution.on(self.fits.richer, self.rows))
+            noisy, gain = answer.estimate(STOPPING_WIDENING), self._gain(solution)
             self.tol = np.ones(len(gain))
             self._share_groups(solution, own)
             clock, radius = survey.clock, survey.radius
@@ -255,8 +256,7 @@ class Charting(Campaign):
     def _share_groups(self, solution: Solution, own: Uncertain) -> None:
         """Find the split between singles and groups that meets the aim with the fewest bursts."""
         survey = self.survey
-        surface = self.fits.richer if self.fits else solution.surface
-        errors = surface.drift(solution.point).deviations @ self._gain(solution).T
+        errors = solution.surface.drift(solution.point).deviations @ self._gain(solution).T
         value, slope = np.square([errors, own.deviations - errors]).sum(axis=1)
         # A group costs three bursts, and tells as much of the drift's value as one.
         share, shares = 3 * survey.pool.groups / len(survey.pool), SHARES[:, None]

@@ -27,7 +27,7 @@ class ChartCorrector:
     """Reads stations and events from an atlas."""
 
     atlas: Atlas
-    lookout: Lookout = attrs.Factory(lambda self: Lookout(self.atlas), takes_self=True)
+    lookout: Lookout
 
     def station(
         self, aim: PointAim, guess: FloatArray, beside: Chart, most: float, known: Sequence[Chart]

@@ -26,8 +26,6 @@ SIGHT, BLURRED = 1.3, 0.4
 AHEAD, STRAIGHT = 1.0, 0.3
 # In steps: no station is placed nearer than this before a branch point.
 CLEARANCE = 0.5
-# The half-width of a branch point's parameter, as a share of the diagram, that a walk needs.
-PLACE_SHARE = 0.02
 # A saddle must show again within this many times the bursts that first showed it.
 SECOND_LOOK = 12
 
@@ -93,6 +91,8 @@ class Lookout:
 
     Attributes
     ----------
+    goal
+        The half-width wanted of a branch point's parameter.
     studied
         The charts that were sampled to settle a junction's gap.
     dismissed
@@ -100,6 +100,7 @@ class Lookout:
     """
 
     atlas: Atlas
+    goal: float
     studied: list[Chart] = attrs.Factory(list)
     dismissed: list[Chart] = attrs.Factory(list)
 
@@ -144,8 +145,8 @@ class Lookout:
         found = atlas.find(SaddleAim(), hint.point, hint.chart, most, known)
         junction = None if isinstance(found, Miss) else self._junction(*found)
         if junction and not junction.open:
-            goal, point = PLACE_SHARE * atlas.scale[-1], junction.point
-            aim = EventAim("branch", goal, point[None], atlas.resolution)
+            point = junction.point
+            aim = EventAim("branch", self.goal, point[None], atlas.resolution)
             found = atlas.find(aim, point, junction.chart, np.inf, [junction.chart])
             junction = None if isinstance(found, Miss) else self._junction(*found)
         if junction and junction.chart not in self.studied:

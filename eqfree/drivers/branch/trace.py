@@ -9,6 +9,7 @@ from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.atlas import Atlas
 from eqfree.drivers.branch.corrector import ChartCorrector
+from eqfree.drivers.branch.junctions import Lookout
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.readings import Local
 from eqfree.drivers.branch.refinement import Refinement
@@ -89,9 +90,10 @@ class _Tracer:
     def __init__(self, problem: Problem) -> None:
         ones = np.ones(problem.start.size)
         self.problem = problem
-        self.corrector = ChartCorrector(Atlas(self._report, problem.tol, ones))
-        self.walk = Walk(problem, self.corrector, ones[:-1])
-        self.refinement = Refinement(self.walk, self.corrector)
+        self.atlas = Atlas(self._report, problem.tol, ones)
+        corrector = ChartCorrector(self.atlas, Lookout(self.atlas, problem.parameter_tol))
+        self.walk = Walk(problem, corrector, ones[:-1])
+        self.refinement = Refinement(self.walk, corrector)
 
     def result(self, converged: bool = False) -> Branch:
         return self.refinement.result(converged)
@@ -101,7 +103,7 @@ class _Tracer:
         point, scales = first_root(problem)
         chart, walk.least_span = first_chart(problem, point, scales)
         walk.follow(point, Local(chart), lambda: refinement.locate_events(problem.parameter_tol))
-        self.corrector.atlas.scale = walk.scale()
+        self.atlas.scale = walk.scale()
         if problem.tol is None:
             self._spend_budget()
             return
