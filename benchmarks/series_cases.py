@@ -1,5 +1,6 @@
 """Recorded series with known coarse equations, simulated without eqfree."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -178,10 +179,11 @@ def coloured_spiral(rng, memory=0.01):
     return linear(rng, jacobian, diffusion, 0.004, 200_000)[:, :2]
 
 
-def hidden_second_noise(rng, memory=0.03):
-    """White noise, and as much again from a fast variable: short lags show a false plateau."""
+def hidden_second_noise(rng, memory=0.03, share=0.5, dt=0.0005):
+    """White noise, and a share more from a fast variable: short lags show a false plateau."""
     jacobian = np.array([[-2.0, 1.0], [0.0, -1 / memory]])
-    return linear(rng, jacobian, np.diag([0.125, 0.125 / memory**2]), 0.0005, 1_000_000)[:, 0]
+    diffusion = 0.25 * np.diag([1 - share, share / memory**2])
+    return linear(rng, jacobian, diffusion, dt, round(500 / dt))[:, 0]
 
 
 N = 300_000
@@ -245,6 +247,14 @@ CASES = [
     ),
     relaxing("OU, 2000 records of 30", 0.02, lambda rng: list(ou(rng, 0.02, (2000, 30)))),
     relaxing("OU, white and coloured noise", 0.0005, hidden_second_noise),
+    *(
+        relaxing(
+            f"OU, weak hidden, {ratio}x faster",
+            0.005,
+            functools.partial(hidden_second_noise, memory=0.5 / ratio, share=0.1, dt=0.005),
+        )
+        for ratio in (50, 20, 10)
+    ),
     Case(
         "tilted ring, wrapped",
         0.005,

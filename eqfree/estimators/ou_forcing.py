@@ -113,6 +113,11 @@ class OUFit:
             raise not_ou(evidence)
         return fit
 
+    @property
+    def variance(self) -> FloatArray:
+        """The jackknifed diffusion times the kept step, as the finest steps imply it."""
+        return self.bending / (2 * self.roughness * displacement(1, self.memory))
+
     def wrong_lag(self, longest: float) -> str | None:
         """Describe the first lag at which the second differences have the wrong size."""
         longest = min(longest, (self.paths.shape[1] - 1) / (3 * self.blocks.parts))
@@ -132,9 +137,8 @@ class OUFit:
 
     def log_spread(self, lag: int) -> FloatArray:
         """Return the jackknifed log of the mean-square displacement over the law's, at ``lag``."""
-        finest = self.bending / (2 * self.roughness * displacement(1, self.memory))
         moves = self.blocks.means(np.square(self.paths[:, lag:] - self.paths[:, :-lag]))
-        return np.log(moves / (finest * displacement(lag, self.memory)))
+        return np.log(moves / (self.variance * displacement(lag, self.memory)))
 
     def wrong_tails(self) -> str | None:
         """Describe how the second differences depart from a normal law, if they do."""

@@ -20,6 +20,8 @@ from eqfree.estimators.block_means import (
     is_nonzero,
     jackknife_error,
 )
+from eqfree.estimators.displacement import measure_displacement
+from eqfree.estimators.hidden_mode import raised, unread_by_law
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.ou_forcing import LEAST_STEPS, OUFit, disagree, not_ou, rough_memory, settled
 from eqfree.kernels.variation.total import p_variation
@@ -108,17 +110,25 @@ class PVariation(LeastSquares):
         errors = table_error, shifted[0] - logarithm[0]
         logarithm = logarithm + 2 * math.log(unit) - math.log(step)
         times = bursts.times[-paths.shape[1] :]
-        free = LeastSquares().diffusion(Bursts(times, paths * unit, groups=bursts.groups))[0, 0]
+        line = Bursts(times, paths * unit, groups=bursts.groups)
+        free = LeastSquares().diffusion(line)[0, 0]
         estimate = from_logarithm(logarithm, math.hypot(*errors))
         if disagree(estimate, free):
             raise not_ou(f"p-variation gives a diffusion of {estimate}, the model-free way {free}")
         gap = excess(math.log(free.value / estimate.value), float(free.stderr / free.value))
-        return from_logarithm(logarithm, math.hypot(*errors, max(doubt, gap)))
+        estimate = from_logarithm(logarithm, math.hypot(*errors, max(doubt, gap)))
+        # The finest steps hardly feel a slower mode, so they give the first one's own diffusion.
+        first = np.log(fit.variance * unit**2 / step)
+        law = math.exp(first[0]), jackknife_error(first), fit.memory[0] * fit.stride
+        most = law[0] * (1 + unread_by_law(measure_displacement(line), *law))
+        beyond = max(most - estimate.value, 0.0) ** 2 - (estimate.high - estimate.value) ** 2
+        return raised(estimate, np.sqrt(max(beyond, 0.0)))
 
     def _doubt(self, fit: OUFit, memory: FloatArray, logarithm: FloatArray) -> float:
         """Compare with other p and with long lags, where a slower fast mode would show.
 
         A clear gap is refused. Of the rest, return the largest share that noise does not explain.
+        An excess at long lags is left to the bound on a second mode.
         """
         gaps = {
             f"p = {p:g} gives {{}} times the diffusion of p = {self.p:g}": (
@@ -126,16 +136,17 @@ class PVariation(LeastSquares):
             )
             for p in sorted({1.0, 2.0} - {self.p})
         }
+        doubts = list(gaps.values())
         longest = (fit.paths.shape[1] - 1) // (2 * fit.blocks.parts)
         for lag in (longest, math.ceil(longest / 4)):
             moves = f"moves over {lag * fit.stride} recorded steps"
-            gaps[f"{moves} have {{}} times the variance that single steps imply"] = fit.log_spread(
-                lag
-            )
+            spread = fit.log_spread(lag)
+            gaps[f"{moves} have {{}} times the variance that single steps imply"] = spread
+            doubts += [spread] if spread[0] < 0 else []
         for evidence, gap in gaps.items():
             if is_nonzero(gap, SLACK):
                 raise not_ou(evidence.format(f"{math.exp(gap[0]):.3g}"))
-        return max(excess(gap[0], jackknife_error(gap)) for gap in gaps.values())
+        return max(excess(gap[0], jackknife_error(gap)) for gap in doubts)
 
     def _known_memory(self, fit: OUFit, step: float) -> FloatArray:
         assert self.eps is not None

@@ -19,6 +19,7 @@ from eqfree.core.variables import Variable, as_variables
 from eqfree.estimators.periodic_fou.design import DAMPINGS, Design
 from eqfree.estimators.periodic_fou.least_squares import pathwise, skorokhod
 from eqfree.estimators.periodic_fou.likelihood import Problem
+from eqfree.estimators.periodic_fou.measurement import Shift
 from eqfree.estimators.periodic_fou.profile import Peak, Widening, find_peak, profile
 from eqfree.estimators.periodic_fou.record import (
     check_nyquist,
@@ -56,6 +57,7 @@ def fit_periodic_fou(
     sigma: float | None = None,
     basis: PeriodicFunctions | None = None,
     trend: bool = False,
+    exact_values: bool = False,
     method: Literal["gls", "skorokhod", "pathwise"] = "gls",
     variables: Iterable[Variable | str] | Variable | str | None = None,
 ) -> PeriodicFOUFit:
@@ -79,9 +81,14 @@ def fit_periodic_fou(
         In place of ``harmonics``, any independent periodic functions of an array of times.
     trend
         Add ``trend * (t - t0)`` to the drift, where t0 is the time of the first value present.
+    exact_values
+        The values are known to hold no measurement noise, as in a simulation. By default the
+        intervals also hold for any white noise on them that the data do not rule out.
     method
         "skorokhod" (for alpha > 0) and "pathwise" (for alpha < 0) are the unweighted
         least-squares estimators. They need ``hurst`` and ``sigma``, and no gaps.
+    variables
+        The name and unit of the values.
     """
     if method != "gls" and method not in LEAST_SQUARES:
         raise unknown_name("method", str(method), ["gls", *LEAST_SQUARES])
@@ -105,9 +112,13 @@ def fit_periodic_fou(
         _check_sigma(sigma, peak.sigma, problem.count / residuals.excess_spread)
     if basis is not None and not problem.design.explosive:
         _check_basis(problem, peak)
-    found = _profiled(problem, scans, peak, residuals.check())
+    widening = residuals.check()
+    found = _profiled(problem, scans, peak, widening)
     if method != "gls":
         found = _unweighted(problem.design, found, method)
+    if not exact_values:
+        spectrum = residuals.spectrum(widening.dynamics, hurst is not None)
+        found = _stretched(found, spectrum.allowed_shifts(), dt)
     record = problem.design.record
     weights, asked, size = found.region.weights(found.weights), forcing.size, record.forcing.size
     used = record.values.copy()
@@ -194,6 +205,40 @@ def _profiled(problem: Problem, scans: list[Scan], peak: Peak, widening: Widenin
     if problem.sigma is not None:
         sigma = Estimate.symmetric(problem.sigma, 0.0)
     return _Found(peak.damping / dt, peak.weights, region, sigma, hurst)
+
+
+def _stretched(found: _Found, shifts: list[Shift], dt: float) -> _Found:
+    """Stretch the intervals over the fits that measurement noise may have shifted to this one."""
+    if not shifts:
+        return found
+    hursts, log_alphas, log_sizes, rooms = np.transpose(shifts)
+    shares = rooms / NORMAL_QUANTILE
+
+    def ends(estimate: Estimate) -> FloatArray:
+        """Return the (2, shifts) parts of an interval that each shift leaves room for."""
+        return estimate.value + shares * (
+            np.array([[estimate.low], [estimate.high]]) - estimate.value
+        )
+
+    def spanned(estimate: Estimate, values: FloatArray) -> Estimate:
+        wider = min(estimate.low, values.min()), max(estimate.high, values.max())
+        return spanning(estimate.value, *wider) if estimate.stderr else estimate
+
+    region = found.region
+    hurst = spanned(found.hurst, np.clip(ends(found.hurst) + hursts, 0, 1))
+    sigma = spanned(found.sigma, ends(found.sigma) * np.exp(log_sizes) * dt**-hursts)
+    alphas = ends(region.alpha(found.alpha))[1] * np.exp(log_alphas)
+    if alphas.max() > region.alphas.max() and log_alphas.any():
+        # The periodic mean is the same in all of them, and the weights are linear in alpha.
+        offsets = region.alphas - region.alphas.mean()
+        slope = offsets @ region.centres / (offsets @ offsets)
+        centres = found.weights + np.outer(alphas - found.alpha, slope)
+        widest = region.axes[np.square(region.axes).sum(axis=(1, 2)).argmax()]
+        axes = (shares * np.exp(log_alphas))[:, None, None] * widest
+        region = Region(
+            *map(np.concatenate, zip(attrs.astuple(region), (alphas, centres, axes), strict=True))
+        )
+    return found._replace(region=region, sigma=sigma, hurst=hurst)
 
 
 def _check_sigma(given: float, fitted: float, freedom: float) -> None:

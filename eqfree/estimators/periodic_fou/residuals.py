@@ -11,10 +11,11 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.estimators.flatness import band_test, level_test
 from eqfree.estimators.periodic_fou.design import Design
+from eqfree.estimators.periodic_fou.measurement import Spectrum
 from eqfree.estimators.periodic_fou.profile import Widening
 from eqfree.estimators.periodic_fou.record import MOST_HARMONICS, highest_harmonic
 from eqfree.kernels.fractional import step_covariance
-from eqfree.kernels.toeplitz import prediction_filter, tapered_spectrum
+from eqfree.kernels.toeplitz import prediction_filter
 
 # A pattern is acted on if the model would show it less often than SUSPECT, and the data are
 # refused below PLAIN. No real record follows a model exactly, so the second is far out.
@@ -82,6 +83,9 @@ class Residuals:
             power[harmonic] = abs(waves.sum()) ** 2 / waves.size
             waves *= turn
         return (count + 1) * np.append(chdtrc(1, power[0]), np.exp(-power[1:]))
+
+    def spectrum(self, widening: float, known_hurst: bool = False) -> Spectrum:
+        return Spectrum.of(self.noise, self.hurst, self.damping, known_hurst, widening)
 
     def check(self) -> Widening:
         """Refuse data that plainly do not follow the model, and allow for lesser departures."""
@@ -164,21 +168,7 @@ class Residuals:
                 _refuse(reason)
 
     def _check_measurement_noise(self, widening: float) -> None:
-        """Run the score test for white noise on top of the process, which mimics a lower H."""
-        size = self.noise.size
-        power = np.abs(scipy.fft.rfft(self.noise)[1:]) ** 2 / size
-        spectrum, nearby = (
-            tapered_spectrum(step_covariance(size, hurst, self.damping), size)[1:]
-            for hurst in (self.hurst, 0.999 * self.hurst)
-        )
-        rho, cosine = math.exp(-self.damping), np.cos(2 * np.pi * scipy.fft.rfftfreq(size)[1:])
-        gain = 1 + rho * (rho - 2 * cosine)
-        fitted = np.column_stack(
-            [np.ones(power.size), np.log(spectrum / nearby), (rho - cosine) / gain]
-        )
-        axes = np.linalg.qr(fitted)[0]
-        rest = gain / spectrum - axes @ (gain / spectrum @ axes)
-        if ndtr(-rest @ (power - 1) / math.sqrt(widening * (rest @ rest))) < LARGE_CHANCE:
+        if ndtr(-self.spectrum(widening).evidence()) < LARGE_CHANCE:
             _refuse(
                 "they hold measurement noise, which would bias alpha and H downwards. Keep every "
                 "tenth value, say, so that the process moves much further than that noise."

@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.estimate import NORMAL_QUANTILE
+from eqfree.estimators.hidden_mode import hidden_share, seen_by_chord, seen_by_slope, trial_times
 from eqfree.estimators.series.ladder import Rung
 
 # The chance that noise alone parts a lag from the next, and its fall with each further octave. A
@@ -37,6 +39,9 @@ POWER_OCTAVE = (0.07, 0.45)
 SECOND_KEPT, POWER_KEPT, POWER_FADES = 0.8, 0.7, 0.04
 # From this many relaxation times on, the drift's error is much of the diffusion's.
 LONG_LAG = 0.08
+# In relaxation times: the slowest weak hidden variable that is allowed for, and the last lag that
+# is asked about it.
+SLOWEST_HIDDEN, LAST_WITNESS = 0.15, 0.35
 
 
 @attrs.frozen(eq=False)
@@ -112,7 +117,26 @@ def require_plateau(rungs: list[Rung], dt: float, scale: FloatArray) -> Plateau:
             f"{_readings(rungs, dt, scale)} No Ito equation describes that: try estimate_hurst "
             "or fit_periodic_fou."
         )
-    return plateau
+    return _allowing_for_hidden_noise(plateau, rungs)
+
+
+def _allowing_for_hidden_noise(plateau: Plateau, rungs: list[Rung]) -> Plateau:
+    """Add to the leftover what a hidden variable too weak to part the lags may still bring."""
+    own = plateau.rung
+    later = [rung for rung in rungs if rung.lag > own.lag and rung.relaxation <= LAST_WITNESS]
+    if not later:
+        return plateau
+    span, lags = np.array(max(own.lag, 1.0)), np.array([rung.lag for rung in later])
+    times = trial_times(float(span) / 2, SLOWEST_HIDDEN / max(own.rate, SLOWEST_HIDDEN / lags[-1]))
+    read = (seen_by_slope if own.lag else seen_by_chord)(span, times)
+    changes, shares = [rung.diffusion - own.diffusion for rung in later], []
+    for axis, size in enumerate(np.diag(own.diffusion.value)):
+        gaps = np.array([change.value[axis, axis] for change in changes]) / size
+        deviations = np.array([change.deviations[:, axis, axis] for change in changes]) / size
+        curves = seen_by_slope(lags, times) - read
+        shares.append(hidden_share(gaps, deviations @ deviations.T, curves, 1 - read[:, 0]))
+    hidden = np.diag(np.minimum(shares, 1.0)) / NORMAL_QUANTILE * own.diffusion.value
+    return attrs.evolve(plateau, leftover=np.hypot(plateau.leftover, hidden))
 
 
 def require_resolved(rungs: list[Rung]) -> None:
