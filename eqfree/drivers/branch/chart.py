@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
+from eqfree.core.basis import standard_error
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.branch.aims import Aim
 from eqfree.drivers.branch.conditions import Solution
@@ -43,6 +44,15 @@ class Chart:
 
     def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
         """Return ``rows @ solution.value``, with its noise and all of its bias."""
+        rare = standard_error(self.rare_events(solution, rows))
+        return self.measure_seen(solution, rows).with_bias(rare)
+
+    def rare_events(self, solution: Solution, rows: FloatArray) -> FloatArray:
+        """Return the (d, q) deviations that allow for events too rare to have been seen."""
+        return (solution.gain(rows) * self.unseen).T
+
+    def measure_seen(self, solution: Solution, rows: FloatArray) -> Uncertain:
+        """Do as ``measure`` does, with no allowance for rare events."""
         assert self.fits
         own, richer, later = (
             solution.on(fit, rows) for fit in attrs.astuple(self.fits, recurse=False)
@@ -52,9 +62,8 @@ class Chart:
         # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
         last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
         rounding = gain @ last_bit / min(dt, solution.length / 16)
-        rare = np.linalg.norm(gain * self.unseen, axis=1)
         answer = leaning(own, richer) if self.cautious else own
-        return answer.with_bias(own.bias_against(richer), healing, rounding, rare)
+        return answer.with_bias(own.bias_against(richer), healing, rounding)
 
     def holds(self, point: FloatArray) -> bool:
         survey = self.tuner.survey

@@ -297,9 +297,8 @@ class Charting(Campaign):
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         assert self.solution
         self.fits = self.fits or self.survey.careful_fits(surface)
-        return np.asarray(
-            Chart(self.fits, self.leftover, self.tuner, 0).measure(self.solution, self.rows).bias
-        )
+        chart = Chart(self.fits, self.leftover, self.tuner, self.survey.count)
+        return np.asarray(chart.measure_seen(self.solution, self.rows).bias)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
         """Change the survey if bias, or misfit that looks like noise, stands in the way."""
@@ -327,6 +326,8 @@ class Charting(Campaign):
             or (basis > 2 * limit and tuner.shorten())
             or (healing > limit and tuner.heal_longer())
             or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))
+            # A lift that is exact at the centre hides its transient from all but the slopes.
+            or (tuner.slope_wanders(self.fits, x) and tuner.heal_longer())
         ):
             return False
         survey.forget_bank()

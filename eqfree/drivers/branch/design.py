@@ -10,7 +10,7 @@ from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
 from eqfree.drivers.domain import pulled_inside, widest_radius
 from eqfree.drivers.pool import Pool
-from eqfree.drivers.survey import Survey
+from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import MOST_GROWTH, Tuner
 
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
@@ -58,6 +58,7 @@ class ChartTuner(Tuner):
 
     survey: ChartSurvey
     reach: float
+    _wandering: tuple[Fits, bool] | None = attrs.field(default=None, init=False)
 
     @property
     def at_floor(self) -> BoolArray:
@@ -105,6 +106,12 @@ class ChartTuner(Tuner):
             return self.shorten()
         wasteful = self.survey.healing > self.survey.clock.rows / 4
         return wasteful and activity.most < SHORT_ACTIVITY and super().adapt_length(activity, spent)
+
+    def slope_wanders(self, fits: Fits, x: FloatArray) -> bool:
+        """Answer once for each fit, since a chart asks twice."""
+        if self._wandering is None or self._wandering[0] is not fits:
+            self._wandering = fits, super().slope_wanders(fits, x)
+        return self._wandering[1]
 
     def widen(self, scale: FloatArray) -> bool:
         """Double the radius, as far as a diagram of size ``scale`` and the domain leave room."""

@@ -47,15 +47,19 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
     across = chart.measure(solution, aim.goal[:, None] * across_rows(solution, aim.goal))
     heading = chart.measure(solution, solution.rows(2 * size - 1, 1))
     turning = chart.measure(solution, across_rows(solution, aim.metric, size))
-    flat = chart.measure(solution, jacobian_rows(solution))
-    shape = size - 1, size - 1
+    rows, shape = jacobian_rows(solution), (size - 1, size - 1)
+    flat = chart.measure_seen(solution, rows)
     jacobian = Uncertain(
         flat.value.reshape(shape),
         flat.deviations.reshape(-1, *shape),
         flat.freedom,
         np.reshape(flat.bias, shape),
     )
-    values, draws = perturbed_eigenvalues(jacobian.value, jacobian.all_deviations())
+    # A rare event moves all entries together. Taken one by one, they would swamp a slow rate.
+    rare = chart.rare_events(solution, rows).reshape(-1, *shape)
+    values, draws = perturbed_eigenvalues(
+        jacobian.value, np.vstack([jacobian.all_deviations(), rare])
+    )
     tests = spectral_tests(values)
     errors = np.sqrt(np.mean(np.square(spectral_tests(draws) - tests), axis=0))
     errors += NEGLIGIBLE_RATE * np.abs(values).max()
@@ -63,7 +67,8 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
         separation_bias(jacobian.value, survey.scales.healing, survey.clock.step)
     )
     quantile = STOPPING_WIDENING * blurred.quantile().max()
-    rates, frequencies = rates_and_frequencies(blurred.value, blurred.all_deviations(), quantile)
+    deviations = np.vstack([blurred.all_deviations(), rare])
+    rates, frequencies = rates_and_frequencies(blurred.value, deviations, quantile)
     return Station(
         point=point,
         tangent=solution.others * solution.radius,
