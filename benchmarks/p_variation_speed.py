@@ -74,18 +74,22 @@ def vector_paths() -> str:
 
 def multiscale_ou() -> str:
     rows = [("steps", "paths a call", "ns/step", "stochastic-rs", "speed-up")]
-    for steps, size, repeat in (
-        (10**7, 1, 3),
-        (10**6, 1, 10),
-        (10**5, 1, 50),
-        (10**4, 1, 300),
-        (10**4, 10, 50),
+    # The peer is seeded once, outside its timing, as a Generator is.
+    generator = np.random.default_rng(1)
+    for steps, size, rng, repeat in (
+        (10**7, 1, generator, 3),
+        (10**6, 1, generator, 10),
+        (10**5, 1, generator, 50),
+        (10**4, 1, generator, 1000),
+        (10**4, 1, 1, 1000),
+        (10**4, 10, generator, 50),
     ):
         peer = stochastic_rs.PyFouqueOU2D(1.0, 0.0, 0.01, 0.0, steps, t=1.0, seed=1)
         theirs = seconds(peer.sample, repeat) / steps * 1e9
-        sample = functools.partial(eq.multiscale_ou_path, steps, 1e-4, eps=0.1, size=size, rng=1)
+        sample = functools.partial(eq.multiscale_ou_path, steps, 1e-4, eps=0.1, size=size, rng=rng)
         ours = seconds(sample, repeat) / (steps * size) * 1e9
-        rows.append((steps, size, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
+        label = size if rng is generator else f"{size}, from a seed"
+        rows.append((steps, label, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"))
     model = MultiscaleOU()
     times = np.arange(0, steps + 1, 100) * model.dt
     sample = functools.partial(eq.Sampler(model, rng=1, workers=1).sample, 0.0, times, 1024)

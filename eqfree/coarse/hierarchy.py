@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray, IntArray
-from eqfree.kernels.field_basis import Layout, evaluate_basis
+from eqfree.kernels.field_basis import TILE, Layout, add_combination, add_weighted_sums, new_table
 
 # A level of refinement on each axis. It stands for all products of those levels' functions.
 Level: TypeAlias = tuple[int, ...]
@@ -66,8 +66,25 @@ class Hierarchy:
         return bool((self.terms[:, ~self.rings] > self.degree).any())
 
     def __call__(self, x: FloatArray) -> FloatArray:
-        points = np.ascontiguousarray(((x - self.centre) / self.half).reshape(-1, self.low.size))
-        return evaluate_basis(points, self.layout).reshape(*x.shape[:-1], len(self))
+        points = np.asarray(x, dtype=np.float64)
+        values = self.sums_along(points.reshape(-1, 1, self.low.size), np.ones(1))
+        return values.reshape(*points.shape[:-1], len(self))
+
+    def sums_along(self, paths: FloatArray, weights: FloatArray) -> FloatArray:
+        """Add up each function along (n, m, d) paths, with (m,) weights, as (n, p)."""
+        sums = np.zeros((len(self), len(paths)))
+        add_weighted_sums(paths, weights, *self._for_kernel(len(paths)), sums)
+        return sums.T
+
+    def combine_along(self, paths: FloatArray, weights: FloatArray, values: FloatArray) -> None:
+        """Set (m, k, padded n) ``values`` to the functions, combined by (p, k) weights."""
+        values[:] = 0.0
+        add_combination(paths, weights, *self._for_kernel(len(paths)), values)
+
+    def _for_kernel(self, count: int) -> tuple[FloatArray, Layout, FloatArray, FloatArray]:
+        layout, width = self.layout, min(count, TILE)
+        work = np.empty((sum(self.terms.shape), width))
+        return np.array([self.centre, self.half]), layout, new_table(layout, width), work
 
     def gradient(self, x: FloatArray) -> FloatArray:
         unit = attrs.evolve(self, low=-np.ones_like(self.low), high=np.ones_like(self.low))

@@ -53,6 +53,8 @@ def _real_array(values: Any) -> FloatArray:
 
 def as_number(value: ArrayLike, name: str) -> float:
     """Return one finite number."""
+    if type(value) is float and math.isfinite(value):
+        return value
     array = as_floats(value, name)
     if array.size != 1:
         raise InputError(f"{name} must be one number, not {value!r}.")
@@ -72,6 +74,8 @@ def as_point(x: ArrayLike, name: str, dimension: int | None = None) -> FloatArra
 
 def as_positive(value: Any, name: str) -> float:
     """Return one finite number above zero."""
+    if type(value) is float and 0 < value < math.inf:
+        return value
     array = as_floats(value, name)
     if array.size != 1 or not array.item() > 0:
         raise InputError(f"{name} must be one positive number, not {value!r}.")

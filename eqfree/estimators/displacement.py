@@ -26,6 +26,7 @@ LARGEST_CHANGE = 0.25
 # A slope within this share of the later ones shows that the fast variables have forgotten.
 FORGOTTEN = 0.03
 FEWEST_REPLICATES = 20
+CACHED_VALUES = 40_000
 
 
 @attrs.frozen(eq=False)
@@ -182,32 +183,45 @@ def _brownian_covariance(steps: int, top: int) -> tuple[IntArray, FloatArray]:
     lags = np.union1d(octaves, 3 * octaves)
     lags = lags[lags <= top]
 
-    @functools.cache
-    def between(long: int, short: int) -> float:
-        if long < short:
-            return between(short, long)
-        shifts = np.arange(1 - short, long, dtype=np.float64)
-        overlap = np.minimum(long, shifts + short) - np.maximum(0, shifts)
-        windows = steps - long + 1, steps - short + 1
-        pairs = np.maximum(np.minimum(windows[0], windows[1] - shifts) - np.maximum(0, -shifts), 0)
-        return float(2 * pairs @ overlap**2 / (windows[0] * windows[1]))
+    def between(first: IntArray, second: IntArray) -> FloatArray:
+        return _square_covariance(
+            steps, np.maximum.outer(first, second), np.minimum.outer(first, second)
+        )
 
-    table = [
-        [
-            between(2 * a, 2 * b) - between(2 * a, b) - between(a, 2 * b) + between(a, b)
-            for b in lags
-        ]
-        for a in lags
-    ]
-    return lags, np.array(table) / np.outer(lags, lags)
+    crossed = between(2 * lags, lags)
+    table = between(2 * lags, 2 * lags) - crossed - crossed.T + between(lags, lags)
+    return lags, table / np.outer(lags, lags)
+
+
+def _square_covariance(steps: int, long: IntArray, short: IntArray) -> FloatArray:
+    """Return the covariance of a unit random walk's MSD at two lags.
+
+    It adds up, over the shifts between two windows, their squared overlap times the number of such
+    pairs. That is a cubic on each of three ranges, which two of Gauss's nodes sum exactly.
+    """
+    windows = steps - long + 1.0, steps - short + 1.0
+    firsts = np.array([np.maximum(1 - short, -windows[0]), 0 * short, long - short + 1])
+    lasts = np.array([0 * short - 1, long - short, np.minimum(long - 1, windows[1])])
+    counts = np.maximum(lasts - firsts + 1, 0)
+    offsets = np.sqrt(np.maximum(counts**2 - 1, 0) / 12)
+    shifts = (firsts + lasts) / 2 + np.array([offsets, -offsets])
+    overlap = np.minimum(long, shifts + short) - np.maximum(0, shifts)
+    pairs = np.minimum(windows[0], windows[1] - shifts) - np.maximum(0, -shifts)
+    return (counts * pairs * overlap**2).sum(axis=(0, 1)) / (windows[0] * windows[1])
 
 
 def slope_of_each(paths: FloatArray, lag: int, step: float) -> FloatArray:
     """Return the slope matrix of each of (n, m, d) paths, as (n, d, d)."""
-    series = np.ascontiguousarray(paths.T)
-    short, long = (series[:, span:] - series[:, :-span] for span in (lag, 2 * lag))
-    squares = [np.einsum("imn,jmn->ijn", moves, moves) / moves.shape[1] for moves in (short, long)]
-    return ((squares[1] - squares[0]) / (lag * step)).transpose(2, 0, 1)
+    count, rows, dimension = paths.shape
+    slopes, size = np.zeros((dimension, dimension, count)), CACHED_VALUES // paths[0].size + 1
+    for first in range(0, count, size):
+        run = slice(first, first + size)
+        series = np.ascontiguousarray(paths[run].T)
+        for span, sign in (lag, -1), (2 * lag, 1):
+            moves = series[:, span:] - series[:, :-span]
+            squares = np.einsum("imn,jmn->ijn", moves, moves)
+            slopes[:, :, run] += squares * (sign / ((rows - span) * lag * step))
+    return slopes.transpose(2, 0, 1)
 
 
 def plateau_diffusion(measured: Displacement) -> Estimate:

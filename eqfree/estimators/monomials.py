@@ -7,7 +7,7 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.kernels.fitting.monomials import polynomial, weighted_sums
-from eqfree.kernels.fitting.wide import WIDTH, padded
+from eqfree.kernels.fitting.wide import WIDTH, padded_rows
 
 _ONE = np.ones(1)
 
@@ -34,7 +34,7 @@ class Monomials:
 
     def sums_along(self, paths: FloatArray, weights: FloatArray) -> FloatArray:
         """Add up each function along (n, m, d) paths, with (m,) weights, as (n, p)."""
-        sums = np.empty((len(self.powers), padded(len(paths))))
+        sums = padded_rows((len(self.powers),), len(paths))
         weighted_sums(paths, weights, *self._plan, self._work(), sums)
         return sums.T[: len(paths)]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import attrs
 import numpy as np
 
+from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Basis, Coefficients, sum_of_squares
 from eqfree.core.bursts import Bursts
@@ -13,7 +14,7 @@ from eqfree.estimators.groups import Terms, dense_labels, group_means
 from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.regression import equilibrated, solve_rows
 from eqfree.kernels.fitting.increments import subtract_integral
-from eqfree.kernels.fitting.wide import padded
+from eqfree.kernels.fitting.wide import padded_rows
 
 # A basis is evaluated on this many values at once, so that the work stays in the cache.
 CHUNK_VALUES = 100_000
@@ -61,8 +62,9 @@ def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
     the last row to the first.
     """
     weights = np.convolve(bursts.times[1:] - bursts.times[:-1], [0.5, 0.5])
-    weights[[0, -1]] += bursts.euler_dt / 2, -bursts.euler_dt / 2
-    if isinstance(basis, Monomials):
+    lean = bursts.euler_dt / 2
+    weights[0], weights[-1] = weights[0] + lean, weights[-1] - lean
+    if isinstance(basis, Monomials | Hierarchy):
         return basis.sums_along(bursts.paths, weights)
     return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
 
@@ -73,9 +75,9 @@ def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts
     The new paths are stored with the bursts along the last axis, where sums over them are fast.
     """
     count, rows, dimension = bursts.paths.shape
-    padding = np.empty((rows, dimension, padded(count)))
+    padding = padded_rows((rows, dimension), count)
     values = padding[:, :, :count]
-    if isinstance(basis, Monomials):
+    if isinstance(basis, Monomials | Hierarchy):
         basis.combine_along(bursts.paths, coefficients, padding)
     else:
         for run, terms in _basis_values(bursts, basis):

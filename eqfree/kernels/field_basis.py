@@ -11,7 +11,7 @@ import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray, IntArray
 from eqfree.kernels.intrinsics import nearest_whole, select
-from eqfree.kernels.jit import inline, kernel
+from eqfree.kernels.jit import inline, kernel, typed_kernel
 from eqfree.kernels.vector_math import sine_and_cosine
 
 # Which axes are rings, the last polynomial degree, and each term's function on each axis.
@@ -91,20 +91,61 @@ def fill_basis(
                     product[point] *= factor[point]
 
 
-@kernel
-def evaluate_basis(points: FloatArray, layout: Layout) -> FloatArray:
-    """Evaluate at (n, d) points, as (n, p)."""
+@inline
+def _fill_at(
+    states: FloatArray, frame: FloatArray, layout: Layout, table: FloatArray, work: FloatArray
+) -> None:
+    """Evaluate at (count, d) states into ``work`` (p + d, TILE). ``frame`` is (centre, half)."""
     size = len(layout[2])
-    values = np.empty((len(points), size))
-    u = np.empty((points.shape[1], TILE))
-    table, tile = new_table(layout, TILE), np.empty((size, TILE))
-    for first in range(0, len(points), TILE):
-        count = min(TILE, len(points) - first)
-        for axis in range(len(u)):
-            for point in range(count):
-                u[axis, point] = points[first + point, axis]
-        fill_basis(u, count, layout, table, tile)
-        for point in range(count):
-            for term in range(size):
-                values[first + point, term] = tile[term, point]
-    return values
+    for axis in range(states.shape[1]):
+        u, centre, gain = work[size + axis], frame[0, axis], 1 / frame[1, axis]
+        for point in range(len(states)):
+            u[point] = (states[point, axis] - centre) * gain
+    fill_basis(work[size:], len(states), layout, table, work)
+
+
+_LAYOUT_AND_WORK = "Tuple((b1[::1], i8, i8[:,::1]))", "f8[:,:,::1]", "f8[:,::1]"
+
+
+@typed_kernel(("f8[:,:,:]", "f8[::1]", "f8[:,::1]"), (*_LAYOUT_AND_WORK, "f8[:,::1]"))
+def add_weighted_sums(
+    paths: FloatArray,
+    weights: FloatArray,
+    frame: FloatArray,
+    layout: Layout,
+    table: FloatArray,
+    work: FloatArray,
+    sums: FloatArray,
+) -> None:
+    """Add to (p, n) ``sums`` each function, weighted along each of (n, m, d) paths."""
+    for first in range(0, len(paths), TILE):
+        run = paths[first : first + TILE]
+        for time in range(len(weights)):
+            _fill_at(run[:, time], frame, layout, table, work)
+            for term in range(len(sums)):
+                total, values, weight = sums[term, first:], work[term], weights[time]
+                for point in range(len(run)):
+                    total[point] += weight * values[point]
+
+
+@typed_kernel(("f8[:,:,:]", "f8[:,:]", "f8[:,::1]"), (*_LAYOUT_AND_WORK, "f8[:,:,::1]"))
+def add_combination(
+    paths: FloatArray,
+    weights: FloatArray,
+    frame: FloatArray,
+    layout: Layout,
+    table: FloatArray,
+    work: FloatArray,
+    sums: FloatArray,
+) -> None:
+    """Add to (m, k, n) ``sums`` the functions along the paths, combined by (p, k) weights."""
+    for first in range(0, len(paths), TILE):
+        run = paths[first : first + TILE]
+        for time in range(len(sums)):
+            _fill_at(run[:, time], frame, layout, table, work)
+            for output in range(weights.shape[1]):
+                total = sums[time, output, first:]
+                for term in range(len(weights)):
+                    values, weight = work[term], weights[term, output]
+                    for point in range(len(run)):
+                        total[point] += weight * values[point]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import factorial, hyp1f1, poch
 
-from eqfree.core.arrays import FloatArray, RngLike
+from eqfree.core.arrays import FloatArray, IntArray, RngLike
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_floats
 from eqfree.kernels.circulant import Embedding, check_size, normal_source
@@ -39,23 +39,26 @@ def step_variance(hurst: ArrayLike, damping: ArrayLike) -> FloatArray:
     return (hyp1f1(order, order + 1, -z) + np.exp(-z) * hyp1f1(1, order + 1, -z)) / 2
 
 
-def step_covariance(lags: int, hurst: float, damping: ArrayLike) -> FloatArray:
+def step_covariance(lags: int | IntArray, hurst: float, damping: ArrayLike) -> FloatArray:
     """Return the autocovariance of those integrals over successive unit steps, as (..., lags).
 
     At lag k > 0 and damping z it is exp(-z) H (2H - 1) times the integral from 0 to 1 of
     sinh(z (1 - u)) / z [(k + u)^(2H - 2) + (k - u)^(2H - 2)]. No term cancels another.
+
+    ``lags`` is their number, or a rising list of them that leaves out none below ``FAR_LAG``.
     """
+    listed = np.arange(lags) if np.ndim(lags) == 0 else np.asarray(lags)
     z = np.asarray(damping, dtype=np.float64)[..., None]
     power = 2 * hurst - 2
     series = z**SINH_ORDERS * SINH_SERIES
     weights = series @ ((1 - NODES) ** (SINH_ORDERS[:, None] + 1) * WEIGHTS)
-    out = np.empty((*z.shape[:-1], max(lags, FAR_LAG)))
+    out = np.empty((*z.shape[:-1], max(listed.size, FAR_LAG)))
     near = np.arange(1, FAR_LAG)
     out[..., 1:FAR_LAG] = weights @ (near + NODES[:, None]) ** power
     out[..., 2:FAR_LAG] += weights @ (near[1:] - NODES[:, None]) ** power
     # At lag 1 the second term is singular, so its series is integrated term by term.
     out[..., 1] += series @ (1 / (2 * hurst + SINH_ORDERS))
-    far = np.arange(FAR_LAG, lags, dtype=np.float64)
+    far = listed[FAR_LAG:].astype(np.float64)
     terms = np.empty((FAR_ORDERS.size, far.size))
     terms[0] = far**power
     far *= far
@@ -66,7 +69,7 @@ def step_covariance(lags: int, hurst: float, damping: ArrayLike) -> FloatArray:
     out[..., FAR_LAG:] = (2 * binomials * moments) @ terms
     out[..., 1:] *= hurst * (2 * hurst - 1) * np.exp(-z)
     out[..., 0] = step_variance(hurst, z[..., 0])
-    return out[..., :lags]
+    return out[..., : listed.size]
 
 
 def _embed(length: int, hurst: float, damping: float) -> Embedding:

@@ -6,6 +6,7 @@ With rate = 0 this is equation (5) of Papavasiliou's "Coarse-grained modeling of
 diffusions: the p-variation estimates". As eps falls, x tends to dx = -rate x dt + sigma dW.
 """
 
+import functools
 import math
 from typing import TypeAlias
 
@@ -46,7 +47,12 @@ def multiscale_ou_step(dt: float, sigma: float, eps: float, rate: float = 0.0) -
     step is built by doubling a very short one, which only ever adds positive terms.
     """
     sigma, eps = as_positive(sigma, "sigma"), as_positive(eps, "eps")
-    fast_step, ratio = as_positive(dt, "dt") / eps**2, as_number(rate, "rate") * eps**2
+    return _step(as_positive(dt, "dt"), sigma, eps, as_number(rate, "rate"))
+
+
+@functools.lru_cache
+def _step(dt: float, sigma: float, eps: float, rate: float) -> Step:
+    fast_step, ratio = dt / eps**2, rate * eps**2
     if -rate * dt > MOST_GROWTH:
         raise InputError(f"With rate = {rate:g}, the process overflows in one step of {dt:g}.")
     doublings = max(math.frexp(fast_step * max(1.0, abs(ratio)) / SERIES_REACH)[1], 0)

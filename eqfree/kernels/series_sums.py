@@ -32,6 +32,14 @@ LAGS_PER_PASS = 6
 WIDTH = CHUNK + 2**LAGS_PER_PASS * 2 + 8
 
 
+@kernel
+def _new_rows(count: int) -> FloatArray:
+    """Allocate rows that begin on cache lines: a vector that straddles two costs double."""
+    room = np.empty(count * WIDTH + 8)
+    first = -room.ctypes.data // 8 % 8
+    return room[first : first + count * WIDTH].reshape(count, WIDTH)
+
+
 @functools.partial(kernel, fastmath={"reassoc", "contract"})
 def add_products(left: FloatArray, right: FloatArray, count: int, sums: FloatArray) -> None:
     """Add the products of rows, over ``count`` columns, to ``sums`` (left rows, right rows)."""
@@ -114,7 +122,7 @@ def _trace(
     if stride == 1:
         _trace_samples(source, first, count, layout, space, nodes, steps)
         return
-    fine_nodes, fine_steps = np.empty(nodes.shape), np.empty(steps.shape)
+    fine_nodes, fine_steps = _new_rows(len(nodes)), _new_rows(len(steps))
     steps.fill(0.0)
     length = min(stride, CHUNK)
     for done in range(0, count * stride, CHUNK):
@@ -211,10 +219,10 @@ def lag_sums(
     rows = dimension + size
     drift = np.zeros((len(lags), size, rows))
     spans = np.zeros((len(lags), rows if with_spans else 0, 2 * rows))
-    space = np.empty((dimension, WIDTH)), new_table(layout, WIDTH)
-    nodes, instruments = np.empty((size, WIDTH)), np.empty((size, WIDTH))
-    steps, both, gaps = np.empty((rows, WIDTH)), np.empty((2 * rows, WIDTH)), np.empty(WIDTH)
-    finest = max(1, lags[0] // 2)
+    space = _new_rows(dimension), new_table(layout, WIDTH)
+    nodes, instruments = _new_rows(size), _new_rows(size)
+    steps, both, gaps = _new_rows(rows), _new_rows(2 * rows), _new_rows(1)[0]
+    lone, finest = np.zeros((rows, rows)), max(1, lags[0] // 2)
     for first in range(start, stop, CHUNK * finest):
         length = min(CHUNK * finest, stop - first)
         traced = -(-length // finest) + max(1, 2 * lags[-1] // finest)
@@ -230,10 +238,16 @@ def lag_sums(
             _weigh(instruments, loudness, False, count)
             _take(steps, span, 1, gaps, count, both[rows:])
             add_products(instruments, both[rows:], count, drift[rung])
-            if with_spans:
+            if with_spans and span == 0:
+                add_products(both[rows:], both[rows:], count, lone)
+            elif with_spans:
                 _take(steps, 0, span, gaps, count, both[:rows])
-                _take(steps, span, max(span, 1), gaps, count, both[rows:])
+                if span > 1:
+                    _take(steps, span, span, gaps, count, both[rows:])
                 add_products(both[rows:], both, count, spans[rung])
+    for row in range(spans.shape[1]):
+        for column in range(rows):
+            spans[0, row, rows + column] += lone[row, column]
     return drift, spans
 
 
@@ -278,12 +292,12 @@ def diffusion_sums(
     rows, pairs = dimension + size, dimension * (dimension + 1) // 2
     cross, response = np.zeros((size, size)), np.zeros((size, pairs))
     leverage = np.zeros((dimension, size, len(drift)))
-    space = np.empty((dimension, WIDTH)), new_table(layout, WIDTH)
-    nodes, instruments = np.empty((size, WIDTH)), np.empty((size, WIDTH))
-    steps, gaps = np.empty((rows, WIDTH)), np.empty(WIDTH)
-    early, late = np.empty((dimension + len(drift), WIDTH)), np.empty((rows, WIDTH))
-    first_noise, second_noise = np.empty((dimension, WIDTH)), np.empty((dimension, WIDTH))
-    squares, levers = np.empty((pairs, WIDTH)), np.empty((len(drift), WIDTH))
+    space = _new_rows(dimension), new_table(layout, WIDTH)
+    nodes, instruments = _new_rows(size), _new_rows(size)
+    steps, gaps = _new_rows(rows), _new_rows(1)[0]
+    early, late = _new_rows(dimension + len(drift)), _new_rows(rows)
+    first_noise, second_noise = _new_rows(dimension), _new_rows(dimension)
+    squares, levers = _new_rows(pairs), _new_rows(len(drift))
     stride, span = max(1, lag // 2), min(lag, 2)
     for first in range(start, stop, CHUNK * stride):
         count = -(-min(CHUNK * stride, stop - first) // stride)

@@ -20,7 +20,7 @@ def map_threads(
     task: Callable[[Item], Output], items: Sequence[Item], workers: int | None = None
 ) -> Iterator[Output]:
     """Yield ``task(item)`` in order, computed on ``workers`` threads (by default, all cores)."""
-    threads = min(workers or core_count(), len(items))
+    threads = min(workers or core_count(), len(items)) if len(items) > 1 else 1
     if threads <= 1:
         yield from map(task, items)
         return

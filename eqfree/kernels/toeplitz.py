@@ -1,11 +1,13 @@
 """Quadratic forms in the inverse of a stationary covariance, in O(N log N)."""
 
 import functools
+import itertools
+import math
 
 import numpy as np
 import scipy.fft
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import ConvergenceError
 from eqfree.kernels.jit import kernel
 
@@ -14,6 +16,9 @@ DIRECT_ORDER = 2048
 # The relative error of the solution, times its length. The deviance is then as accurate.
 TOLERANCE = 1e-3
 MOST_ITERATIONS = 200
+# Whittle's form takes lags, and bins of frequencies, at steps of these shares. That adds little to
+# the error of the approximation itself.
+LAG_STEP, FREQUENCY_STEP = 0.005, 0.02
 
 
 @functools.partial(kernel, fastmath={"reassoc", "contract"})
@@ -94,10 +99,11 @@ class Whitener:
 
     def __init__(self, rows: FloatArray) -> None:
         self.size = rows.shape[1]
+        self.lags = np.arange(self.size)
         self.short = scipy.fft.next_fast_len(self.size, real=True)
         self.transforms = scipy.fft.rfft(rows, 2 * self.short)
 
-    def exact(self, covariance: FloatArray) -> tuple[FloatArray, float]:
+    def __call__(self, covariance: FloatArray) -> tuple[FloatArray, float]:
         """Return the (k, k) form and log det T, by the formula of Gohberg and Semencul."""
         column, log_determinant = prediction_filter(covariance)
         filters = scipy.fft.rfft([column, np.append(0.0, column[:0:-1])], 2 * self.short).conj()
@@ -107,10 +113,38 @@ class Whitener:
             forms.append(filtered @ filtered.T)
         return (forms[0] - forms[1]) / column[0], log_determinant
 
-    def rough(self, covariance: FloatArray) -> tuple[FloatArray, float]:
-        """Return the same in Whittle's approximation, at the cost of one transform."""
-        spectrum = tapered_spectrum(covariance, self.short)
-        counts = np.full(spectrum.size, 2 / self.short)
-        counts[[0, -1 if self.short % 2 == 0 else 0]] /= 2
-        scaled = (self.transforms[:, ::2] * np.sqrt(counts / spectrum)).view(np.float64)
-        return scaled @ scaled.T, self.size * (counts @ np.log(spectrum))
+
+class Whittle:
+    """The same forms in Whittle's approximation, at a cost that hardly grows with N.
+
+    The covariance, which must be smooth in the logarithm of the lag, is read only at ``lags``.
+    Tapered, and linear between those, it is a sum of triangles, whose spectra are Fejer's kernels.
+    """
+
+    def __init__(self, exact: Whitener) -> None:
+        size, short, transforms = exact.size, exact.short, exact.transforms[:, ::2]
+        counts = np.full(transforms.shape[1], 2 / short)
+        counts[[0, -1 if short % 2 == 0 else 0]] /= 2
+        scaled = transforms * np.sqrt(counts)
+        edges = _spreading(counts.size, FREQUENCY_STEP)
+        parts = (scaled[:, a:b].view(np.float64) for a, b in itertools.pairwise(edges))
+        self.powers = np.array([part @ part.T for part in parts])
+        self.counts = size * np.add.reduceat(counts, edges[:-1])
+        self.knots = _spreading(size, LAG_STEP)
+        self.lags = self.knots[:-1]
+        # Between Fourier's frequencies, the end of the taper would ring.
+        halves = np.pi * np.rint((edges[1:-1] + edges[2:] - 1) / 2)[:, None] / short
+        widths = self.knots[1:]
+        self.kernels = np.square(np.vstack([widths, np.sin(halves * widths) / np.sin(halves)]))
+
+    def __call__(self, covariance: FloatArray) -> tuple[FloatArray, float]:
+        tapered = np.append(covariance * (1 - self.lags / self.knots[-1]), 0.0)
+        slopes = np.append(np.diff(tapered) / np.diff(self.knots), 0.0)
+        spectrum = self.kernels @ np.diff(slopes)
+        return np.tensordot(1 / spectrum, self.powers, axes=1), self.counts @ np.log(spectrum)
+
+
+def _spreading(last: int, step: float) -> IntArray:
+    """List whole numbers from 0 to ``last``: all at first, and then at steps of this share."""
+    places = np.geomspace(1, last, math.ceil(math.log(last) / step) + 1)
+    return np.append(0, np.unique(np.rint(places).astype(np.int64)))

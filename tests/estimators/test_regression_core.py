@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
+from scipy.special import eval_legendre
 
 import eqfree as eq
+from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.basis import monomial_powers
 from eqfree.core.spectrum import DRAWS, perturbed_eigenvalues
 from eqfree.estimators.displacement import mean_square_displacement, slope_of_each
@@ -36,7 +38,7 @@ def random_walks(count, dimension, rng):
     return eq.Bursts(times, 5 + rng.normal(0, 0.2, (count, 12, dimension)).cumsum(axis=1))
 
 
-@pytest.mark.parametrize(("count", "dimension"), [(1, 1), (32, 2), (101, 3)])
+@pytest.mark.parametrize(("count", "dimension"), [(1, 1), (5, 2), (32, 2), (101, 3)])
 def test_integrals_along_paths_are_the_trapezoid_rule(count, dimension):
     rng = np.random.default_rng(1)
     bursts = random_walks(count, dimension, rng).window(1, None, 2)
@@ -124,3 +126,16 @@ def test_perturbed_eigenvalues_of_small_matrices_are_lapacks(matrix):
     np.testing.assert_allclose(
         np.sort(draws), np.sort(np.linalg.eigvals(matrix + sizes)), atol=1e-11
     )
+
+
+def test_a_hierarchy_along_paths_is_its_legendre_products():
+    rng = np.random.default_rng(5)
+    bursts = random_walks(300, 2, rng)
+    terms = np.array([[0, 0], [2, 0], [1, 3]])
+    basis = Hierarchy(np.array([3.0, 4.0]), np.array([7.0, 8.0]), np.zeros(2, bool), terms)
+    values = eval_legendre(terms, ((bursts.paths - [5, 6]) / 2)[:, :, None]).prod(axis=-1)
+    running = cumulative_trapezoid(values, bursts.times, axis=1, initial=0)
+    weights = rng.normal(size=(3, 2))
+    np.testing.assert_allclose(path_integrals(bursts, basis), running[:, -1], atol=1e-12)
+    left = compensate(bursts, basis, weights).paths
+    np.testing.assert_allclose(left, bursts.paths - running @ weights, atol=1e-12)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -14,9 +13,9 @@ from eqfree.estimators.periodic_fou.chebyshev import Chebyshev
 from eqfree.estimators.periodic_fou.design import Design, triangle_of
 from eqfree.kernels.fractional import step_covariance
 from eqfree.kernels.threads import core_count, map_threads
+from eqfree.kernels.toeplitz import Whitener, Whittle
 
-# From a covariance to the form of the design's frame in its inverse, and its log determinant.
-Form = Callable[[FloatArray], tuple[FloatArray, float]]
+Form = Whitener | Whittle
 Axes = tuple[Chebyshev, Chebyshev]
 
 # A table is first sized for this error in deviance, as if the functions that it holds were
@@ -24,6 +23,9 @@ Axes = tuple[Chebyshev, Chebyshev]
 ACCURACY = 0.05
 ANALYTIC_STRIP = 2.5
 FIRST_NODES = 17, 10
+# Whittle's error in the deviance hardly grows with the record. It is tabulated as the deviance of
+# this many steps is, and his form itself with these further nodes.
+CORRECTION_STEPS, GUIDE_NODES = 50, 2
 # Rough noise changes fastest with z at about this value.
 KNEE = 0.15
 THREADED_STEPS = 10_000
@@ -78,38 +80,61 @@ def _axis(low: float, high: float, size: float, most: int) -> Chebyshev:
 def first_axes(box: Box, steps: int) -> Axes:
     """Return the axes, in H and in z, of a first table over a box."""
     ends = _spread(np.append(box.dampings, np.clip(0, *box.dampings)))
-    in_hurst, in_damping = FIRST_NODES
-    return _axis(*box.logits, 4 * steps, in_hurst), _axis(
-        ends.min(), ends.max(), steps / 50, in_damping
+    return _sized([box.logits, (ends.min(), ends.max())], steps)
+
+
+def _sized(ranges: list[tuple[float, float]], steps: int) -> Axes:
+    in_hurst, in_damping = map(
+        _axis, *zip(*ranges, strict=True), (4 * steps, steps / 50), FIRST_NODES
     )
+    return in_hurst, in_damping
+
+
+def _tabulate(axes: Axes, form: Form) -> FloatArray:
+    """Return at each node the log determinant, and then the triangular factor of the form."""
+    dampings = KNEE * np.sqrt(np.expm1(axes[1].nodes))
+
+    def along_z(hurst: float) -> list[tuple[FloatArray, float]]:
+        covariances = step_covariance(form.lags, hurst, dampings) * np.exp(dampings)[:, None]
+        return [form(covariance) for covariance in covariances]
+
+    workers = min(core_count(), MOST_THREADS) if form.lags.size >= THREADED_STEPS else 1
+    rows = list(map_threads(along_z, expit(axes[0].nodes).tolist(), workers))
+    factors = np.linalg.cholesky([[form for form, _ in row] for row in rows]).mT.copy()
+    # The diagonal varies as N^-H, so its logarithm is tabulated, and the rest relative to it.
+    diagonal = np.einsum("...ii->...i", factors)
+    pivots = diagonal.copy()
+    factors /= pivots[..., None]
+    diagonal[:] = np.log(pivots)
+    determinants = np.array([[[volume] for _, volume in row] for row in rows])
+    return np.concatenate([determinants, factors.reshape(*pivots.shape[:2], -1)], axis=2)
+
+
+def _interpolate(axes: Axes, table: FloatArray, logits: FloatArray, z: FloatArray) -> FloatArray:
+    return axes[1].weights(_spread(z)) @ np.tensordot(axes[0].weights(logits), table, axes=1)
 
 
 class Surface:
     """The deviance within a box.
 
     Whitening the frame costs O(N log N), but is smooth in H and z. So its triangular factor is
-    tabulated at a few nodes, and a point of the surface costs only a small QR factorisation.
+    tabulated at a few nodes, and a point of the surface costs only a small QR factorisation. With
+    a cheap ``guide``, which gets finer axes of its own, ``axes`` need only resolve its error.
     """
 
-    def __init__(self, problem: Problem, axes: Axes, form: Form) -> None:
-        self.problem, self.axes = problem, axes
-        steps = problem.design.record.steps
-        dampings = KNEE * np.sqrt(np.expm1(axes[1].nodes))
-
-        def tabulate(hurst: float) -> list[tuple[FloatArray, float]]:
-            covariances = step_covariance(steps, hurst, dampings) * np.exp(dampings)[:, None]
-            return [form(covariance) for covariance in covariances]
-
-        workers = min(core_count(), MOST_THREADS) if steps >= THREADED_STEPS else 1
-        rows = list(map_threads(tabulate, expit(axes[0].nodes).tolist(), workers))
-        factors = np.linalg.cholesky([[form for form, _ in row] for row in rows]).mT.copy()
-        # The diagonal varies as N^-H, so its logarithm is tabulated, and the rest relative to it.
-        diagonal = np.einsum("...ii->...i", factors)
-        pivots = diagonal.copy()
-        factors /= pivots[..., None]
-        diagonal[:] = np.log(pivots)
-        determinants = np.array([[[volume] for _, volume in row] for row in rows])
-        self.table = np.concatenate([determinants, factors.reshape(*pivots.shape[:2], -1)], axis=2)
+    def __init__(self, problem: Problem, axes: Axes, form: Form, guide: Form | None) -> None:
+        self.problem, self.axes, self.table = problem, axes, _tabulate(axes, form)
+        self.guides = []
+        if guide:
+            first = _sized([(axis.low, axis.high) for axis in axes], problem.design.record.steps)
+            in_hurst, in_damping = (
+                attrs.evolve(axis, count=max(axis.count, least.count) + GUIDE_NODES)
+                if axis.count > 1
+                else axis
+                for axis, least in zip(axes, first, strict=True)
+            )
+            self.guides = [((in_hurst, in_damping), _tabulate((in_hurst, in_damping), guide))]
+            self.table -= _tabulate(axes, guide)
 
     def deviance(self, logits: FloatArray, z: FloatArray) -> FloatArray:
         """Return -2 log likelihood, up to a constant, for (r,) logits and (r, c) values of z."""
@@ -134,8 +159,9 @@ class Surface:
             deviance, triangles = map(np.concatenate, zip(*parts, strict=True))
             return deviance, triangles
         problem, design = self.problem, self.problem.design
-        rows = np.tensordot(self.axes[0].weights(logits), self.table, axes=1)
-        entries = self.axes[1].weights(_spread(z)) @ rows
+        entries = _interpolate(self.axes, self.table, logits, z)
+        for axes, table in self.guides:
+            entries += _interpolate(axes, table, logits, z)
         factors = entries[..., 1:].reshape(*z.shape, len(design.frame), -1)
         diagonal = np.einsum("...ii->...i", factors)
         pivots = np.exp(diagonal)

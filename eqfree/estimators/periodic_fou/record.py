@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from eqfree.core.arrays import IntArray
 from eqfree.core.errors import InputError
-from eqfree.core.inputs import as_count, as_floats, as_positive
+from eqfree.core.inputs import as_count, as_floats, as_positive, require_readable
 from eqfree.estimators.hurst import as_series
 from eqfree.estimators.periodic_fou.design import SPARE_ROWS, Design, Record
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
@@ -77,8 +77,10 @@ def read_record(
 
 def _without_overflow(values: ArrayLike) -> ArrayLike:
     """Mark as missing the tail of a record that grew until it overflowed."""
+    require_readable(values, "values")
     try:
-        series = np.array(values, dtype=np.result_type(np.asarray(values), 1.0), ndmin=1)
+        kind = np.result_type(np.asarray(values), 1.0)
+        series = np.array(values, dtype=kind, ndmin=1, subok=True)  # a mask marks gaps
         first = np.isinf(series).argmax()
     except (TypeError, ValueError):
         return as_floats(values, "values", gaps=True)

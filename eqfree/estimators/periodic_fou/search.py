@@ -15,8 +15,15 @@ from scipy.special import logit
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.errors import ConvergenceError
 from eqfree.estimators.periodic_fou.design import DAMPINGS
-from eqfree.estimators.periodic_fou.likelihood import Box, Form, Problem, Surface, first_axes
-from eqfree.kernels.toeplitz import Whitener
+from eqfree.estimators.periodic_fou.likelihood import (
+    CORRECTION_STEPS,
+    Box,
+    Form,
+    Problem,
+    Surface,
+    first_axes,
+)
+from eqfree.kernels.toeplitz import Whitener, Whittle
 
 LARGEST_LOGIT = float(logit(0.995))
 # Points are kept within these deviances of the best: for the exact likelihood, which is more than
@@ -24,7 +31,8 @@ LARGEST_LOGIT = float(logit(0.995))
 REACH, ROUGH_REACH = 14.0, 24.0
 # On a record this short the exact likelihood is as cheap as Whittle's.
 SHORT_STEPS = 256
-# On a longer one than this, Whittle's modes are first placed accurately, which saves exact tables.
+# On a longer one than this, Whittle's modes are first placed accurately, and only his error is
+# tabulated with the exact form.
 LONG_STEPS = 5000
 GRID = np.linspace(0, 1, 17)
 FINE_GRID = np.linspace(0, 1, 257)
@@ -160,29 +168,32 @@ def explore(problem: Problem) -> list[Scan]:
     fixed = None if problem.hurst is None else float(logit(problem.hurst))
     logits = (-LARGEST_LOGIT, LARGEST_LOGIT) if fixed is None else (fixed, fixed)
     plane = Box(logits, (DAMPINGS.low, DAMPINGS.high))
-    whitener = Whitener(design.frame)
-    form = whitener.exact if steps <= SHORT_STEPS else whitener.rough
+    exact = Whitener(design.frame)
+    form = exact if steps <= SHORT_STEPS else Whittle(exact)
     # The table over the whole plane has a bounded size, so its error grows with the record.
     reach = ROUGH_REACH + 1e-4 * steps
-    rough = Surface(problem, first_axes(plane, steps), form)
+    rough = Surface(problem, first_axes(plane, steps), form, None)
     scans, ceiling = _within(list(modes(rough, plane, reach)), reach)
 
-    def settled(form: Form, reach: float) -> tuple[list[Scan], float]:
+    def settled(form: Form, guide: Form | None, reach: float) -> tuple[list[Scan], float]:
         boxes = [_bounding_box(found, ceiling) for found in scans]
-        parts = [part for box in boxes for part in _settle(problem, box, plane, form, reach)]
+        parts = [part for box in boxes for part in _settle(problem, box, plane, form, guide, reach)]
         return _within(parts, reach)
 
-    if steps > LONG_STEPS:
-        scans, ceiling = settled(whitener.rough, ROUGH_REACH)
-    return settled(whitener.exact, REACH)[0]
+    if steps <= LONG_STEPS:
+        return settled(exact, None, REACH)[0]
+    scans, ceiling = settled(form, None, ROUGH_REACH)
+    return settled(exact, form, REACH)[0]
 
 
-def _settle(problem: Problem, box: Box, plane: Box, form: Form, reach: float) -> list[Scan]:
+def _settle(
+    problem: Problem, box: Box, plane: Box, form: Form, guide: Form | None, reach: float
+) -> list[Scan]:
     """Scan a box, growing it until it holds its modes, and refining its table until accurate."""
-    steps = problem.design.record.steps
+    steps = CORRECTION_STEPS if guide else problem.design.record.steps
     axes = first_axes(box, steps)
     while max(axis.count for axis in axes) <= MOST_NODES:
-        surface = Surface(problem, axes, form)
+        surface = Surface(problem, axes, form, guide)
         parts, ceiling = _within(list(modes(surface, box, reach)), reach)
         grown = box
         for part in parts:

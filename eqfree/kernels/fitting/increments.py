@@ -1,7 +1,16 @@
 """Integrals and increments along paths."""
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.kernels.fitting.wide import WIDTH, add, gather, load, multiply, splat, store, subtract
+from eqfree.kernels.fitting.wide import (
+    WIDTH,
+    add,
+    gather,
+    load,
+    multiply,
+    splat,
+    store_first,
+    subtract,
+)
 from eqfree.kernels.jit import typed_kernel
 
 
@@ -23,7 +32,8 @@ def subtract_integral(
                 now, half = load(values, place), (times[time] - times[max(time - 1, 0)]) / 2
                 integral = add(integral, multiply(add(now, before), half))
                 integral, before = add(integral, multiply(subtract(before, now), lean)), now
-                store(values, place, subtract(gather(paths, first, time, axis), integral))
+                left = subtract(gather(paths, first, time, axis), integral)
+                store_first(values, place, left, padded)
 
 
 @typed_kernel(("f8[:,::1]", "i8[::1]"), ("f8[:,::1]",), fastmath={"reassoc", "contract"})

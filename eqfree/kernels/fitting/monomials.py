@@ -2,11 +2,21 @@
 
 A ``recipe`` has a row ``(divisor, axis)`` for each monomial: it is an earlier one times a variable.
 ``frame`` is (2, d): the variables' centre and scale. ``work`` has room for 2 p + d + 1 wide values.
-The last axis of a result counts the bursts, and is padded to a multiple of ``WIDTH``.
+Results are ``padded_rows``.
 """
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.kernels.fitting.wide import WIDTH, add, gather, load, multiply, splat, store, subtract
+from eqfree.kernels.fitting.wide import (
+    WIDTH,
+    add,
+    gather,
+    load,
+    multiply,
+    splat,
+    store,
+    store_first,
+    subtract,
+)
 from eqfree.kernels.jit import inline, typed_kernel
 
 
@@ -50,7 +60,7 @@ def weighted_sums(
                 if time + 1 < len(weights):
                     store(work, place + totals, total)
                 else:
-                    store(sums, row * sums.shape[1] + first, total)
+                    store_first(sums, row * sums.shape[1] + first, total, sums.shape[1])
 
 
 @typed_kernel(("f8[:,:,:]", "f8[:,:]", "f8[:,::1]", "i8[:,::1]"), ("f8[::1]", "f8[:,:,::1]"))
@@ -72,4 +82,4 @@ def polynomial(
                 for row in range(len(recipe)):
                     term = multiply(load(work, origin + row * WIDTH), coefficients[row, output])
                     total = add(total, term)
-                store(values, (time * outputs + output) * padded + first, total)
+                store_first(values, (time * outputs + output) * padded + first, total, padded)

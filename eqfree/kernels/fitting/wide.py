@@ -4,13 +4,16 @@ Loops this short cost more to enter than to run, and numba cannot keep their sum
 LLVM splits each operation here into whatever vectors the processor has.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from eqfree.core.arrays import FloatArray
 from eqfree.kernels.intrinsics import intrinsic
 
 WIDTH = 32
@@ -18,9 +21,13 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _LANES = [ir.IntType(32)(lane) for lane in range(WIDTH)]
 
 
-def padded(count: int) -> int:
-    """Round up to an odd number of widths, so that long rows do not compete for cache sets."""
-    return (-(-count // WIDTH) | 1) * WIDTH
+def padded_rows(rows: tuple[int, ...], count: int) -> FloatArray:
+    """Allocate rows of ``count`` bursts for ``store_first``, which touches a width past each.
+
+    Long rows take an odd number of widths, so that they do not compete for cache sets.
+    """
+    length = (-(-count // WIDTH) | 1) * WIDTH if count > WIDTH else count
+    return np.empty(math.prod(rows) * length + WIDTH)[:-WIDTH].reshape(*rows, length)
 
 
 class _Wide(types.Type):  # type: ignore[misc]
@@ -68,6 +75,24 @@ def store(typing: Any, array: Any, first: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
     return types.none(array, types.intp, _WIDE), build
+
+
+@intrinsic
+def store_first(typing: Any, array: Any, first: Any, value: Any, count: Any) -> Any:
+    """Do the same with the first ``count`` lanes, and write back what follows them unchanged."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, (*_, wide, lanes) = _address(context, builder, signature, arguments), arguments
+        with builder.if_else(builder.icmp_signed("<", lanes, lanes.type(WIDTH))) as (part, whole):
+            with part:
+                limit = _vector(builder, builder.sitofp(lanes, ir.DoubleType()))
+                kept = builder.fcmp_ordered("<", _VECTOR(list(map(float, range(WIDTH)))), limit)
+                mixed = builder.select(kept, wide, builder.load(address, align=8))
+                builder.store(mixed, address, align=8)
+            with whole:
+                builder.store(wide, address, align=8)
+
+    return types.none(array, types.intp, _WIDE, types.intp), build
 
 
 @intrinsic
