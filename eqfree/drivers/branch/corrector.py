@@ -10,9 +10,10 @@ from eqfree.core.results.branch import Event
 from eqfree.drivers.branch.aims import EventAim, PointAim
 from eqfree.drivers.branch.atlas import CHEAP_BURSTS, Atlas
 from eqfree.drivers.branch.chart import Chart
-from eqfree.drivers.branch.junctions import Junction, Lookout
+from eqfree.drivers.branch.junctions import CLEARANCE, Junction, Lookout
 from eqfree.drivers.branch.readings import read_event, read_station
 from eqfree.drivers.branch.station import Crossing, Miss, Station, Step
+from eqfree.drivers.branch.walk import LONGEST
 
 # To find the way, a point is needed to this share of a step, but no closer than this share of the
 # diagram, or of a chart: the tangent comes from slopes, so noise in the place hardly turns it.
@@ -38,8 +39,11 @@ class ChartCorrector:
     def correct(self, origin: Station, step: Step) -> Station | Miss | Crossing:
         self.atlas.scale = np.append(step.scale[:-1] * step.zoom, step.scale[-1])
         junction = self.lookout.ahead(origin, step, origin.local.chart)
-        if junction and not junction.open and junction.is_reached(origin, step):
-            return junction.crossing(origin, step)
+        if junction and not junction.open:
+            # Ever shorter steps towards a branch point cost ever more.
+            length = max(step.length, LONGEST * (origin.local.chart.bursts > CHEAP_BURSTS))
+            if junction.distance(origin, step.scale) < (1 + CLEARANCE) * length:
+                return junction.crossing(origin, step)
         outcome = self._step(origin, step, junction)
         if not junction and (junction := self.lookout.ahead(origin, step, self.atlas.latest)):
             outcome = self._step(origin, step, junction) if junction.open else outcome

@@ -1,13 +1,16 @@
 """Where the bursts of a chart start, and how long they run."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
+from eqfree.core.bursts import Bursts
+from eqfree.core.variables import box
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.domain import pulled_inside, widest_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Fits, Survey
@@ -22,19 +25,44 @@ EVENT_REACH = 0.32
 SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
 
 
+@attrs.define(eq=False, slots=False, kw_only=True)
 class ChartSurvey(Survey):
-    """A survey whose answer may rest on slopes, and so need a larger share of groups."""
+    """A survey whose answer may rest on slopes, and so need a larger share of groups.
 
-    sampler: AugmentedSampler
-    least_share: float = 0.0
+    Attributes
+    ----------
+    random
+        Whether the model is known to have noise. It may have none at the centre, as at extinction.
+    """
+
+    random: bool = False
+    least_share: float = attrs.field(default=0.0, init=False)
+
+    if TYPE_CHECKING:
+        sampler: AugmentedSampler
 
     @property
     def noiseless(self) -> bool:
-        """Whether the bursts from the centre all but coincide, so that errors are misfit."""
-        if not self.pool.batches:
+        """Whether the model is deterministic, so that errors are misfit."""
+        if self.random or not self.pool.batches:
             return False
-        ends = self.pool.largest.central(64).paths[:, -1]
+        return self.coincide(self.pool.largest.central(64))
+
+    def coincide(self, bursts: Bursts) -> bool:
+        ends = bursts.paths[:, -1]
         return len(ends) > 1 and bool((np.ptp(ends, axis=0) < 1e-7 * self.radius).all())
+
+    def try_cancelling(self) -> None:
+        """Make the trial a little way off a bound, on which the noise may vanish."""
+        self.cancelling = Cancelling.tried(self.sampler, self.off_bounds, self.clock, self.healing)
+
+    @property
+    def off_bounds(self) -> FloatArray:
+        """The centre, or a state half a radius from any bound that is nearer than that."""
+        low, high = box(self.sampler.variables(self.dimension))
+        margin = np.append(self.radius[:-1] / 2, 0)
+        point = np.clip(self.centre, low + margin, high - margin)
+        return pulled_inside(self.sampler, self.centre, point[None])[0]
 
     def group_share(self) -> float:
         return max(super().group_share(), self.least_share)

@@ -18,6 +18,7 @@ from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.readings import Local, is_open
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import LOST, Crossing, Miss, Station, Step, angle
+from eqfree.drivers.domain import pulled_inside
 
 # In radii: how far off a chart can show a saddle, and the standard error of a credible one.
 SIGHT, BLURRED = 1.3, 0.4
@@ -26,6 +27,8 @@ SIGHT, BLURRED = 1.3, 0.4
 AHEAD, STRAIGHT = 1.0, 0.3
 # In steps: no station is placed nearer than this before a branch point.
 CLEARANCE = 0.5
+# A branch runs along the domain's edge if it leaves it by under this share of what the other does.
+ALONG_EDGE = 0.2
 # A saddle must show again within this many times the bursts that first showed it.
 SECOND_LOOK = 12
 
@@ -53,9 +56,8 @@ class Junction:
         within = low - margin < self.point[-1] < high + margin
         return self.open or (bool(within) and self.bearing(origin, step.scale) < AHEAD)
 
-    def is_reached(self, origin: Station, step: Step) -> bool:
-        distance = np.linalg.norm((self.point - origin.point) / step.scale)
-        return bool(distance < (1 + CLEARANCE) * step.length)
+    def distance(self, station: Station, scale: FloatArray) -> float:
+        return float(np.linalg.norm((self.point - station.point) / scale))
 
     def is_approached(self, outcome: Station | Miss, step: Step) -> bool:
         """Say whether a step has ended on the way here, and not on a corner."""
@@ -70,7 +72,7 @@ class Junction:
     def crossing(self, origin: Station, step: Step) -> Crossing | Miss:
         """Return the way on for a walk from ``origin``."""
         solution, sampler = self.saddle.solution, self.chart.tuner.survey.sampler
-        onward = self.saddle.lines(self.point - origin.point, step.scale)[0]
+        onward, other = self.saddle.lines(self.point - origin.point, step.scale)
         rows = solution.radius[:, None] * solution.rows(0, onward.size)
         across = self.chart.measure(solution, rows).estimate().half_width
         point = self.point
@@ -78,8 +80,10 @@ class Junction:
         for bound in sampler.parameter.bounds or ():
             if abs(point[-1] - bound) < across[-1] + self.saddle.metric[-1]:
                 point[-1] = bound
-        beyond = point + CLEARANCE * step.length * onward
-        if not sampler.plain.can_lift(beyond[None, :-1])[0]:
+        ends = point + CLEARANCE * step.length * np.array([onward, other, -other])
+        inside = pulled_inside(sampler, self.chart.tuner.survey.centre, ends)
+        outside = np.linalg.norm(((ends - inside) / step.scale)[:, :-1], axis=1)
+        if outside[0] > ALONG_EDGE * outside.max():
             return Miss.OUTSIDE
         start = Station.rough(point, onward, Local(self.chart))
         return Crossing(attrs.evolve(start, across=across))

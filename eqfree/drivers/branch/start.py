@@ -64,6 +64,7 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     survey = ChartSurvey(sampler, problem.estimator, clock, point, radius, healing)
     # A parameter often multiplies a product of variables, which the first basis may leave out.
     survey.level = int(2 < point.size <= MOST_FULL_CUBIC)
+    survey.random = not survey.coincide(sampler.sample(survey.off_bounds, clock.times(), 4))
     survey.try_cancelling()
     # Near a bifurcation the slowest rate vanishes, which is no reason for ever longer bursts.
     tuner = ChartTuner(
