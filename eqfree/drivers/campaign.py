@@ -36,6 +36,7 @@ BIAS_SHARE = 0.1
 # The share of the correction for curvature by which a cubic is typically off.
 UNSEEN_SHARE = 0.15
 MOST_STALLS = 4
+BOLDEST_GROWTH = 25
 # In radii. Powers of such a distance would overflow.
 RUNAWAY = 1e12
 # Bursts that a new burst length costs, beside those that are let go.
@@ -170,6 +171,7 @@ class Campaign:
         """Return all the systematic error of the answer."""
         basis, healing = self.biases(surface, lambda fit: transformed(fit.drift(x), gain))
         basis = np.hypot(basis, self._unseen_bias(surface, x, gain))
+        basis = np.maximum(basis, self.survey.misfit.error(gain))  # which a richer fit may share
         # A drift that moves the state by less than its last bit in one step is not simulated.
         rounding = np.abs(gain) @ np.spacing(np.abs(x)) / (self.survey.clock.dt or np.inf)
         return np.sqrt(basis**2 + np.maximum(healing, self.tuner.leftover) ** 2 + rounding**2)
@@ -197,10 +199,14 @@ class Campaign:
         wild = (richer.noise > 2 * own.noise).any()
         cheap = (richer.noise < 1.1 * own.noise).all()
         basis = (own.bias_against(richer, 2.0 if cheap else 25.0 if wild else 9.0) / goal).max()
+        basis = max(basis, (survey.misfit.error(gain) / (2 * goal)).max())
         healing = (own.bias_against(later, 9.0) / goal).max()
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
+        # Shorter bursts cure any misfit, but are a loss unless those run so far were cheap.
+        brief = survey.cancelling.is_strong or (survey.level and basis > 2 * limit)
         if not (
-            (basis > limit and tuner.enrich())
+            (basis > limit and brief and tuner.shorten())
+            or (basis > limit and tuner.enrich())
             or (healing > limit and tuner.heal_longer())
             or (basis > 2 * limit and tuner.shorten())
             or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))
@@ -214,8 +220,9 @@ class Campaign:
         """Return how many bursts in all would bring the half-width from noise down to the goal."""
         if self.tol is None:
             return self.survey.count + self.affordable
-        room = np.maximum(goal**2 - (NORMAL_QUANTILE * bias) ** 2, 0.6 * goal**2)
-        usual, rare = noise**2 / room, np.square(NORMAL_QUANTILE * self.unseen) / room
+        room = goal * np.sqrt(1 - np.minimum(NORMAL_QUANTILE * bias / goal, 0.63) ** 2)
+        ratios = np.minimum([noise / room, NORMAL_QUANTILE * self.unseen / room], MOST_BURSTS)
+        usual, rare = np.square(ratios)
         return float(self.survey.count * (usual / 2 + np.sqrt(usual**2 / 4 + rare)).max())
 
     def least_bursts(self, gain: FloatArray) -> float:
@@ -223,7 +230,8 @@ class Campaign:
         if self.tuner.diffusion is None or self.tol is None:
             return 0.0
         rates = np.diag(gain @ self.tuner.diffusion @ gain.T)
-        plain = (NORMAL_QUANTILE**2 * rates / self.tol**2).max() / self.survey.clock.length
+        errors = np.sqrt(np.abs(rates) / self.survey.clock.length)
+        plain = np.minimum(NORMAL_QUANTILE * errors / self.tol, MOST_BURSTS).max() ** 2
         return self.survey.cancelling.least_bursts(float(plain))
 
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
@@ -238,7 +246,10 @@ class Campaign:
         total = float(np.clip(self.least_bursts(gain) / 12, 3 * count, 10 * count))
         # Where the slope is noisy, so is the prediction, and overshooting it is pure loss.
         closing = survey.by_parting((1.1, 0.7)) if self.tol is not None else 1.0
-        if needed < 1.5 * count or self.tol is None:
+        if survey.cancelling.is_strong and self.fits and self.tol is not None:
+            # The allowance for rare events is known well, and bursts cost less than another round.
+            total = float(np.clip(1.1 * needed, 1.15 * count, BOLDEST_GROWTH * count))
+        elif needed < 1.5 * count or self.tol is None:
             total = min(
                 max(total, 4 * count), max(count + closing * (needed - count), 1.05 * count)
             )

@@ -19,7 +19,7 @@ from eqfree.sampling.sampler import FreshStream, Sampler
 # trial of twenty by then. A first stage that shows none at all ends the trial too.
 TRIAL = ((16, 4.0), (48, 1.6))
 NO_GAIN = 0.7
-LARGEST_GAIN = 1e4
+STRONG_GAIN, LARGEST_GAIN = 20.0, 1e4
 # Once the everyday noise is cancelled, n bursts may show no sign of an event whose chance is about
 # 1 / n. Errors allow for one that moves a burst by this many standard deviations.
 RARE_EVENT = 10.0
@@ -57,6 +57,11 @@ class Cancelling:
     def copies(self) -> int:
         """The bursts that are run from each start."""
         return 2 if self.method == "antithetic" else 1
+
+    @property
+    def is_strong(self) -> bool:
+        """Whether rare events, more than everyday noise, set the number of bursts."""
+        return self.gain > STRONG_GAIN
 
     def sample(
         self,

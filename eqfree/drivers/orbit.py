@@ -60,12 +60,19 @@ def find_orbit(
 
     Parameters
     ----------
+    x0
+        A guess at the state at t = 0.
     period
         Of the forcing; a whole number of the model's steps.
     tol, callback
         As for ``find_root``.
     estimator
         Its ``drift`` regresses the end points on the starts.
+
+    Raises
+    ------
+    ConvergenceError, SimulationError, BudgetExceeded
+        With the partial Orbit as ``.result``.
     """
     sampler, start = checked_start(sampler, x0, "x0")
     tolerance = checked_tolerance(sampler, tol, start.size)
@@ -93,6 +100,7 @@ def find_orbit(
                 "same noise gives another path one period later. Give the period of its forcing."
             )
         refuse_frozen_noise(survey, central.paths)
+        survey.try_cancelling()
         return _summary(search, search.run(callback, lambda: _summary(search, converged=False)))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.bursts import Bursts
 from eqfree.drivers.activity import Activity
+from eqfree.drivers.misfit import Misfit
+from eqfree.drivers.pool import Batch
 from eqfree.drivers.survey import Survey
 from eqfree.drivers.tuning import Tuner
 from eqfree.estimators.monomials import Monomials
@@ -24,9 +26,11 @@ def held_at_start(bursts: Bursts, row: int = -1) -> Bursts:
     End points are regressed on chosen starts alone, which holds for noise with memory too.
     """
     first, last = bursts.times[[0, -1]]
-    return bursts.with_paths(
-        bursts.paths[:, [0, 0, row]], np.array([first, np.nextafter(last, first), last])
-    )
+    times, rows = np.array([first, np.nextafter(last, first), last]), [0, 0, row]
+    known = None if bursts.martingale is None else bursts.martingale[:, rows]
+    # These are no paths of the model, so they do not keep its provenance, and its Euler step.
+    rest = bursts.starts, bursts.groups, bursts.variables, None, known
+    return Bursts.from_checked(times, bursts.paths[:, rows], *rest)
 
 
 @attrs.define(eq=False, slots=False)
@@ -39,6 +43,10 @@ class PeriodSurvey(Survey):
     def fit_row(self, powers: IntArray, row: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)
         return Surface.fit(self.estimator, held_at_start(self.pool.bursts, row), basis)
+
+    def measure_misfit(self, surface: Surface, batch: Batch, healing: int) -> Misfit:
+        """End points alone cannot tell a misfit from noise."""
+        return Misfit()
 
     def unexplained(self, surface: Surface, bursts: Bursts) -> FloatArray:
         paths = surface.residuals(held_at_start(bursts)).paths
@@ -86,8 +94,7 @@ class PeriodTuner(Tuner):
             rates = np.linalg.eigvals(surface.slope(survey.centre))
             growth = max(float(np.abs(1 + rates * survey.clock.length).max()), 1.0)
         size = np.maximum(survey.by_parting(SPREADS) * ends.std(axis=0), travel / 2) / growth
-        recent = survey.pool.batches[-1].bursts if survey.pool.batches else central
-        rounding = 2.5 * (recent.paths[:, 0] - recent.starts).std(axis=0)
+        rounding = 2.5 * survey.rounding(central)
         precision = 1e-9 * np.abs(central.paths).max(axis=(0, 1))
         radius = np.max([self.shrink * size, rounding, self.floor, precision], axis=0)
         return np.where(radius > 0, radius, 1e-6)

@@ -9,9 +9,10 @@ from eqfree.core.basis import monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError, SimulationError
 from eqfree.drivers.activity import Activity
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import widest_radius
-from eqfree.drivers.pool import Pool
+from eqfree.drivers.pool import Batch, Pool
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
 from eqfree.estimators.groups import dense_labels, group_sums
@@ -25,6 +26,8 @@ from eqfree.estimators.surface import Surface
 SLOW_SCALE = 0.2
 # Noise that still has memory keeps it doubling up to here.
 LONGEST = 0.6
+# Or until a parabola misses this share of the drift, which strong noise can bring about first.
+BENT = 0.25
 # What the bursts are cut back to where groups part. The bias of curvature goes as its square.
 NOISY_ACTIVITY = 0.07
 MOST_DOUBLINGS = 20
@@ -41,11 +44,15 @@ def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArr
     """Return the radius that holds the bursts' travel and scatter, and a lattice's spacing."""
     offsets = central.paths - central.starts[:, None]
     travel = np.abs(offsets.mean(axis=0)).max(axis=0)
-    recent = survey.pool.batches[-1].bursts if survey.pool.batches else central
-    rounding = np.sqrt(np.square(recent.paths[:, 0] - recent.starts).mean(axis=0))
     steps = survey.clock.length / (survey.clock.dt or survey.clock.step)
     precision = 1e4 * steps * np.spacing(np.abs(survey.centre)) * (survey.centre != 0)
-    parts = [1.3 * travel, offsets[:, -1].std(axis=0), SPREADS[0] * rounding, floor, precision]
+    parts = [
+        1.3 * travel,
+        offsets[:, -1].std(axis=0),
+        SPREADS[0] * survey.rounding(central),
+        floor,
+        precision,
+    ]
     radius = np.max(parts, axis=0)
     # A variable that rests at zero, with no noise and no tolerance, offers no scale at all.
     return np.where(radius > 0, radius, np.where(survey.radius > 0, survey.radius, 1e-6))
@@ -83,21 +90,33 @@ def noise_memory(surface: Surface, central: Bursts) -> tuple[int, float | None]:
 
 
 def scan_time_scales(
-    survey: Survey, floor: FloatArray, *, fixed: bool = False, shortest: bool = False
+    survey: Survey,
+    floor: FloatArray,
+    *,
+    fixed: bool = False,
+    shortest: bool = False,
+    cancel: bool = False,
 ) -> None:
     """Double the bursts until they outlast the noise's memory and feel the slow dynamics.
 
     Differences on common noise show the slow scale at little cost, at unstable roots too. The
     survey is left with a clock and a radius. With ``fixed``, only the radius is set. With
-    ``shortest``, the bursts need only outlast the memory.
+    ``shortest``, the bursts need only outlast the memory. With ``cancel``, the survey cancels
+    the noise if that pays.
     """
+    _scan(survey, floor, fixed, shortest, cancel)
+    if cancel and not survey.cancelling.method:
+        survey.try_cancelling()
+
+
+def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel: bool) -> None:
     central = survey.sampler.sample(survey.centre, survey.clock.times(), FIRST_BURSTS)
     survey.move(survey.centre, spread_radius(survey, central, floor))
     memoryless: list[Clock] = []
     for _ in range(MOST_DOUBLINGS):
         batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
         survey.pool, clock, central = Pool([batch]), survey.clock, batch.central()
-        healed = batch.bursts.window(clock.rows // 4)
+        healed = survey.pool.bursts.window(clock.rows // 4)
         basis = Monomials(survey.centre, survey.radius, monomial_powers(survey.dimension, 2, 1))
         surface = None
         if np.ptp(batch.bursts.paths[:, 0], axis=0).all():
@@ -110,11 +129,14 @@ def scan_time_scales(
             survey.move(survey.centre, radius)
             continue
         activity = Activity.of(surface, survey.centre, survey.radius, clock.length)
-        survey.measure_parting(surface)
+        survey.measure_parting(surface, clock.rows // 4)
         memory, hurst = noise_memory(surface, central)
         forgotten = memory <= clock.rows // 4 or hurst is not None
-        felt = max(_own_effect(healed, basis), activity.most if activity.least > 0 else 0.0)
+        felt = max(
+            _own_effect(batch, clock.rows // 4, basis), activity.most if activity.least > 0 else 0.0
+        )
         slow = felt > (SLOW_SCALE if forgotten else LONGEST)
+        slow |= forgotten and survey.misfit.share > BENT
         radius = spread_radius(survey, central, floor)
         if not fixed and survey.starts_are_forgotten():  # the slow scale has been passed already
             refuse_frozen_noise(survey, central.paths)
@@ -126,11 +148,15 @@ def scan_time_scales(
             survey.healing = min(max(memory, 2), clock.rows // 2)
             if slow and memoryless and not fixed and survey.by_parting((0, 1)) > 0.5:
                 # Noisy differences show the slow scale late, and are best used on shorter bursts.
-                halvings = int(np.clip(round(np.log2(felt / NOISY_ACTIVITY)), 1, 3))
+                halvings = round(np.log2(np.clip(felt / NOISY_ACTIVITY, 2, 8)))
                 survey.set_clock(memoryless[-halvings:][0])
                 survey.healing, radius = 1, radius * np.sqrt(survey.clock.length / clock.length)
             survey.move(survey.centre, radius)
             return
+        if cancel and forgotten and survey.by_parting((0, 1)) > 0 and survey.lifts_finely(batch):
+            survey.try_cancelling()  # noisy differences would show the slow scale late
+            survey.cancelling = survey.cancelling if survey.cancelling.is_strong else Cancelling()
+            cancel = False
         memoryless = [*memoryless, clock] if memory <= 1 else []
         survey.set_clock(clock.doubled())
         survey.move(survey.centre, np.sqrt(2) * radius)
@@ -140,12 +166,13 @@ def scan_time_scales(
     )
 
 
-def _own_effect(groups: Bursts, basis: Monomials) -> float:
+def _own_effect(batch: Batch, healing: int, basis: Monomials) -> float:
     """Return how much a variable's start clearly changes its own displacement, per unit offset.
 
     A cubic in the start keeps its power where a line's slope cancels, as across an unstable root.
     """
-    moves = (groups.paths[:, -1] - groups.paths[:, 0]) / basis.scale
+    copies, groups = batch.grouped_copies(batch.groups), batch.bursts
+    moves = np.mean([copy.window(healing).quiet_moves for copy in copies], axis=0) / basis.scale
     offsets = (groups.starts - basis.centre) / basis.scale
     labels, largest = dense_labels(groups.groups), 0.0
     for axis in range(groups.dimension):
@@ -187,6 +214,17 @@ def changes_with_start(survey: Survey, shifts: list[float], negligible: FloatArr
     return False
 
 
+def _later_roughness(survey: Survey) -> FloatArray | float:
+    """Measure the roughness three bursts on, by when a fast variable's ringing has died."""
+    clock = survey.clock
+    times = clock.start + clock.step * np.arange(4 * clock.rows + 1)
+    try:
+        path = survey.sampler.sample(survey.centre, times, 1).paths[0, -clock.rows :]
+    except SimulationError:
+        return np.inf
+    return np.median(np.abs(np.diff(path, 5, axis=0)), axis=0)
+
+
 def refuse_frozen_noise(survey: Survey, paths: FloatArray) -> None:
     """Stop a simulator whose bursts are all one rough path: its interval would be false."""
     late = np.diff(paths[:, paths.shape[1] // 4 :], axis=1)
@@ -200,7 +238,8 @@ def refuse_frozen_noise(survey: Survey, paths: FloatArray) -> None:
     )
     rough = np.median(np.abs(bends), axis=0) * ~steady
     size = np.maximum(np.abs(path - path.mean(axis=0)).max(axis=0), 0.02 * survey.radius)
-    if ((rough > 0.5 * size) & (late.std(axis=0).max(axis=0) < 0.01 * rough)).any():
+    frozen = (rough > 0.5 * size) & (late.std(axis=0).max(axis=0) < 0.01 * rough)
+    if frozen.any() and (_later_roughness(survey) > 0.05 * rough)[frozen].any():
         raise SimulationError(
             f"{type(survey.sampler.model).__name__} gives one noisy path for every seed, so an "
             "interval from its bursts would be false. Draw all randomness from rng, or pass its "

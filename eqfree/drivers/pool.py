@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 
@@ -14,7 +14,7 @@ from eqfree.core.bursts import Bursts
 KICK_BURSTS = 256
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Batch:
     """Bursts from one centre, then the two edge bursts of each group.
 
@@ -31,14 +31,28 @@ class Batch:
     scattered: int = 0
     twins: Bursts | None = None
 
+    @functools.cached_property
+    def rounding(self) -> FloatArray:
+        """How far the lift typically put a burst from the start that was asked for."""
+        return rounding_of(self.bursts)
+
     def central(self, most: int | None = None) -> Bursts:
         """Return the bursts from the centre, which are independent."""
         count = len(self.bursts) - 2 * self.groups - self.scattered
         return self.bursts.select(slice(min(count, most or count)))
 
     def grouped(self) -> Bursts:
-        count = len(self.bursts)
-        return self.bursts.select(np.r_[: self.groups, count - 2 * self.groups : count])
+        """Return the groups' bursts from the centre, then from one edge, then from the other."""
+        return self.bursts.select(self._group_rows(self.groups))
+
+    def grouped_copies(self, most: int) -> list[Bursts]:
+        """Return the first ``most`` groups, as ``grouped`` does, and then any twins of them."""
+        rows = self._group_rows(min(self.groups, most))
+        return [part.select(rows) for part in (self.bursts, self.twins) if part]
+
+    def _group_rows(self, groups: int) -> IntArray:
+        firsts = [0, len(self.bursts) - 2 * self.groups, len(self.bursts) - self.groups]
+        return np.add.outer(firsts, np.arange(groups)).ravel()
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -59,6 +73,12 @@ class Pool:
         steps = np.diff(central.paths, axis=1)
         steps = (steps - steps.mean(axis=0)).reshape(-1, central.dimension)
         return np.linalg.qr(steps, mode="r") / np.sqrt(len(central) * central.duration)
+
+    @functools.cached_property
+    def distinct(self) -> IntArray:
+        """How many values each variable has taken, which on a lattice may be few."""
+        values = np.concatenate([batch.grouped().paths[:, ::4] for batch in self.batches])
+        return np.array([np.unique(column).size for column in values.T])
 
     @property
     def groups(self) -> int:
@@ -82,6 +102,10 @@ class Pool:
             if (np.abs(batch.centre - centre) + batch.radius <= 1.9 * radius).all()
         ]
         return self if len(kept) == len(self.batches) else Pool(kept)
+
+
+def rounding_of(bursts: Bursts) -> FloatArray:
+    return np.sqrt(np.square(bursts.paths[:, 0] - bursts.starts).mean(axis=0))
 
 
 def merged(first: Coefficients, second: Coefficients, share: float) -> Coefficients:

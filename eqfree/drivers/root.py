@@ -83,9 +83,8 @@ def find_root(
     search = Search(Campaign(Tuner(survey, floor, fixed=burst is not None), tolerance), start)
     partial = functools.partial(_summary, search, converged=False)
     with reporting(sampler, "find_root", partial):
-        scan_time_scales(survey, floor, fixed=burst is not None)
+        scan_time_scales(survey, floor, fixed=burst is not None, cancel=True)
         refuse_time_dependence(survey, "root")
-        survey.try_cancelling()
         converged = search.run(callback, partial)
         try:
             return _summary(search, converged)

@@ -6,13 +6,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Round
 from eqfree.core.results.scales import Scales
 from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
+from eqfree.drivers.absorbing import AbsorbingBounds
 from eqfree.drivers.campaign import (
     BIAS_SHARE,
     LOGGER,
@@ -40,8 +41,9 @@ from eqfree.estimators.surface import Surface
 # The centre stays until the drift there is this many standard errors from zero. Moving on less
 # would send some searches past the nearest root.
 CLEAR, MOVE, SURE = 2.0, 3.5, 10.0
-# Relative errors of the Jacobian: enough to step on, and enough to end on.
-STEP_SLOPE, FINAL_SLOPE = 0.4, 0.25
+# Relative errors of the Jacobian: enough to step on, and enough to end on. Where the slope alone
+# ends a search, luck would steepen it unless it is sharper still.
+STEP_SLOPE, FINAL_SLOPE, LONE_SLOPE = 0.4, 0.25, 0.1
 # Under this activity a drift counts as constant, and the search follows it.
 PLATEAU = 0.004
 MOST_ROUNDS, MOST_UNSETTLED_ROUNDS = 120, 5
@@ -60,16 +62,20 @@ class Search:
         The latest fit, and its zero if one is established.
     escaped
         Whether the search has had to follow the flow out of a minimum that was no root.
+    absorbed
+        Which variables of the centre rest on an absorbing bound.
     """
 
     campaign: Campaign
     origin: FloatArray
     stepper: Stepper = attrs.Factory(Stepper)
+    bounds: AbsorbingBounds = attrs.Factory(AbsorbingBounds)
     surface: Surface | None = None
     answer: Estimate | None = None
     history: list[Round] = attrs.Factory(list)
     wandering: int = 0
     escaped: bool = False
+    absorbed: BoolArray = attrs.Factory(lambda: np.zeros(1, bool))
 
     def run(self, callback: Callback | None, partial: Callable[[], Any]) -> bool:
         """Search until the answer is final (True) or the callback stops it (False)."""
@@ -178,7 +184,8 @@ class Search:
     def _refine(self, surface: Surface, zero: Zero, noisy: Estimate, size: FloatArray) -> bool:
         campaign, survey = self.campaign, self.campaign.survey
         offset = np.abs((zero.x - survey.centre) / survey.radius).max()
-        vague = slope_error(surface, zero.x) > FINAL_SLOPE and survey.count < MOST_UNDECIDED_BURSTS
+        wanted = LONE_SLOPE if self.absorbed.any() else FINAL_SLOPE
+        vague = slope_error(surface, zero.x) > wanted and survey.count < MOST_UNDECIDED_BURSTS
         noisy = _allowing_for_stopping(noisy, slope_error(surface, zero.x))
         self.answer, done = campaign.advance(surface, zero.x, zero.gain, noisy, size)
         if done and (campaign.affordable < 100 or (offset < 0.5 and not vague)):
@@ -190,8 +197,10 @@ class Search:
             campaign.groups = max(campaign.groups, campaign.singles // 9)
         sharp = (noisy.half_width < survey.radius / 8).all()
         clear = significance(surface.drift(survey.centre)) > (CLEAR if sharp else MOVE)
-        move = done or clear or self._is_backwards(zero)
-        self._go(zero.x if move else survey.centre, surface)
+        # The centre may rest on another zero, where the drift is no clearer than at this one.
+        apart = (np.abs(zero.x - survey.centre) > MOVE * noisy.half_width).any()
+        move = done or clear or apart or self._is_backwards(zero)
+        self._go(zero.x if move else survey.centre, surface, noisy)
         return False
 
     def _explore(
@@ -256,13 +265,29 @@ class Search:
         ]
         return bool(distances[0] < distances[1] / 2)
 
-    def _go(self, x: FloatArray, surface: Surface) -> None:
+    def _go(self, x: FloatArray, surface: Surface, zero: Estimate | None = None) -> None:
         survey = self.campaign.survey
         centre = pulled_inside(survey.sampler, survey.centre, x[None])[0]
+        centre = self._on_absorbing_bounds(centre, surface, zero)
         if (np.abs(centre - survey.centre) > survey.radius / 4).any():
             survey.sampler = renew(survey.sampler, centre)
         self.campaign.tuner.adapt_reach(surface)
         self.campaign.tuner.travel_to(centre, surface)
+
+    def _on_absorbing_bounds(
+        self, centre: FloatArray, surface: Surface, zero: Estimate | None
+    ) -> FloatArray:
+        """Move the centre onto any absorbing bound that the zero cannot be told from."""
+        survey = self.campaign.survey
+        x, reach = centre, survey.radius / 4
+        if zero:
+            x = pulled_inside(survey.sampler, centre, zero.value[None])[0]
+            reach = np.clip(2 * zero.half_width, survey.radius / 100, survey.radius)
+        bound, self.absorbed = self.bounds.catch(survey, x, reach)
+        self.campaign.tuner.hold_radius(self.absorbed, surface)
+        if (self.absorbed & (bound != survey.centre)).any():
+            survey.start_afresh()  # the noise of earlier bursts is of another size
+        return np.where(self.absorbed, bound, centre)
 
     def _count_round(self, wandering: bool) -> None:
         self.wandering += wandering
@@ -281,7 +306,11 @@ class Search:
         """Return the answer within the bounds, or NaN with no limits while there is none."""
         if self.answer is None:
             return Estimate.unknown(self.origin.shape)
-        return self.answer.clipped(*box(self.campaign.survey.sampler.variables(self.origin.size)))
+        survey, x = self.campaign.survey, self.answer
+        exact = self.absorbed & (np.abs(x.value - survey.centre) <= 2 * x.half_width)
+        value = np.where(exact, survey.centre, x.value)
+        x = Estimate(value, x.stderr, np.minimum(x.low, value), np.maximum(x.high, value))
+        return x.clipped(*box(survey.sampler.variables(self.origin.size)))
 
     def jacobian(self, surface: Surface, x: FloatArray, careful: bool) -> Uncertain:
         """Return the Jacobian at the zero, with the error of the zero's place, and its bias."""

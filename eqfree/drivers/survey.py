@@ -11,7 +11,8 @@ from eqfree.core.seeds import burst_generator, stream_key
 from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
-from eqfree.drivers.pool import Batch, Pool, merged
+from eqfree.drivers.misfit import Misfit
+from eqfree.drivers.pool import Batch, Pool, merged, rounding_of
 from eqfree.estimators.groups import dense_labels
 from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import unshared_noise
@@ -29,6 +30,10 @@ FINE_BURSTS = 128
 # of the drift almost nothing, and gives its slope as well as the groups do.
 SCATTER = (0.0, 0.14)
 CENTRAL_SINGLES = 128
+# Enough for a misfit to 15%.
+MEASURED_GROUPS = 64
+# In radii.
+FINE_LIFT = 0.08
 # A scatter about the fit that is over this share of the radius is not negligible.
 MISFIT = 0.015
 # Groups beyond what a basis needs: few if their differences are free of noise, and else more.
@@ -60,6 +65,8 @@ class Survey:
         How the bursts' noise is cancelled; not at all, until ``try_cancelling`` finds a gain.
     edge_noise, misfits
         The noise of the bursts from the edges, and whether they stray from the fit by far more.
+    misfit
+        What the fit leaves undescribed of the drift across the design.
     fine
         Bursts that were recorded as finely as the estimator asks, if it does.
     banked, banked_bursts
@@ -76,12 +83,14 @@ class Survey:
     parting: float = 0.0
     edge_noise: FloatArray | float = 0.0
     misfits: bool = False
+    misfit: Misfit = Misfit()
     extra_groups: int = 0
     cancelling: Cancelling = Cancelling()
     pool: Pool = Pool()
     fine: Bursts | None = None
     banked: Fits | None = None
     banked_bursts: int = 0
+    _measured: Surface | None = attrs.field(default=None, alias="_measured")
 
     @property
     def dimension(self) -> int:
@@ -105,6 +114,14 @@ class Survey:
     def capacity(self) -> int:
         return POOL_VALUES // ((self.clock.rows + 1) * self.dimension)
 
+    def rounding(self, central: Bursts) -> FloatArray:
+        """Return how far the lift moves a start, from the latest batch or else from ``central``."""
+        return self.pool.batches[-1].rounding if self.pool.batches else rounding_of(central)
+
+    def lifts_finely(self, batch: Batch) -> bool:
+        """Say whether the lift resolves the design. What it rounds away counts as fast."""
+        return bool((batch.rounding < FINE_LIFT * self.radius).all())
+
     def groups_for(self, powers: IntArray) -> int:
         """Return how many groups a basis needs. Each gives one odd equation and one even."""
         odd = int((powers.sum(axis=1) % 2).sum())
@@ -120,7 +137,10 @@ class Survey:
         """Change the length of the bursts. Those run so far are let go."""
         rows = np.ceil(self.healing * self.clock.step / clock.step)
         self.clock, self.healing = clock, int(min(rows, clock.rows // 2))
-        self.pool, self.fine = Pool(), None
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.pool, self.fine, self.misfit = Pool(), None, Misfit()
         self.forget_bank()
 
     def move(self, centre: FloatArray, radius: FloatArray | None = None) -> None:
@@ -177,18 +197,18 @@ class Survey:
     def velocities(self, surface: Surface, first: int = 0) -> Velocities:
         """Return what the fit leaves of the pool's mean velocity, along the bursts from a row."""
         bursts = self.pool.bursts.window(first)
-        paths = surface.residuals(bursts).paths
-        known = bursts.martingale
+        paths, known = surface.residuals(bursts).paths, bursts.martingale
         return Velocities.of(bursts.with_paths(paths if known is None else paths - known))
 
     def fit_with(self, powers: IntArray, healing: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)
+        degrees = powers.sum(axis=1)
+        coarse = self.pool.batches and not self.lifts_finely(self.pool.batches[-1])
         try:
-            return self._stepwise(
-                Surface.fit(self.estimator, self.pool.bursts.window(healing), basis)
-            )
+            if degrees.max() <= 1 or not coarse or (powers < self.pool.distinct).all():
+                healed = self.pool.bursts.window(healing)
+                return self._stepwise(Surface.fit(self.estimator, healed, basis))
         except Undetermined:
-            degrees = powers.sum(axis=1)
             if degrees.max() <= 1:
                 raise
         # On a few points of a lattice, a lower degree is already exact.
@@ -250,8 +270,13 @@ class Survey:
         paths = surface.residuals(bursts).paths
         return paths[:, -1] - paths[:, self.healing]
 
-    def measure_parting(self, surface: Surface) -> None:
+    def measure_parting(self, surface: Surface, healing: int | None = None) -> None:
+        """Set ``parting`` and the misfits. ``healing`` is the fit's, if not the survey's own."""
+        if surface is self._measured:
+            return
+        self._measured = surface
         batch = max(self.pool.batches, key=lambda batch: batch.groups)
+        self.misfit = self.measure_misfit(surface, batch, healing or self.healing)
         grouped = batch.grouped()
         residuals = self.unexplained(surface, grouped)
         central, edges = (
@@ -267,7 +292,15 @@ class Survey:
         self.edge_noise = edges * (rough > edges / 2)
         self.misfits = bool((wide & (edges > 3 * np.maximum(central, rough))).any())
         labels = dense_labels(grouped.groups)
-        self.parting = unshared_noise(residuals[:, noisy], labels) ** 0.5 if noisy.any() else 0.0
+        unshared = unshared_noise(residuals[:, noisy], labels) if noisy.any() else 0.0
+        if self.cancelling.is_strong or self.misfit.share:
+            unshared *= self.misfit.noise_share
+        self.parting = unshared**0.5
+
+    def measure_misfit(self, surface: Surface, batch: Batch, healing: int) -> Misfit:
+        copies = [bursts.window(healing) for bursts in batch.grouped_copies(MEASURED_GROUPS)]
+        misfit = Misfit.of(surface, copies)
+        return misfit if self.lifts_finely(batch) else Misfit(noise_share=misfit.noise_share)
 
     def starts_are_forgotten(self) -> bool:
         """Say whether the latest bursts' ends clearly no longer depend on their starts."""
@@ -287,4 +320,6 @@ class Survey:
         """Return the share of bursts to run in groups: little if they do not part."""
         share = float(np.clip(0.33 * self.parting, 0.03, 0.2))
         # Cancelling cuts the noise of the value more than that of the shape, which then needs more.
+        if self.cancelling.is_strong and self.level:
+            return 0.5
         return 2.5 * share if self.cancelling.method else share

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.pilot import SPREADS, noise_memory, spread_radius
@@ -18,6 +18,7 @@ from eqfree.estimators.transient import fit_transient
 # Limits on a burst's activity. Longer bursts waste less on healing, but are less local, and at an
 # unstable root they run away.
 TOO_SHORT, LONG, TOO_LONG, LONGEST = 0.2, 0.7, 1.7, 2.5
+BRIEF, BLURRED = 0.06, 0.02
 LENGTHEN_GROWTH, MOST_GROWTH = 0.4, 1.1
 MOST_LENGTHENINGS = 10
 # The design widens up to this factor, while the slope's relative error is over the second and the
@@ -26,8 +27,12 @@ MOST_STRETCH, NOISY_SLOPE, FAR = 16.0, 0.08, 5.0
 # Healing may double the bursts this often in one place.
 MOST_FORCED = 4
 MOST_WIDENING = 4.0
+# In rounding errors of the lift: about six points of its lattice.
+LATTICE_REACH = 15.0
 # The activity from curvature alone past which a cubic may fit poorly.
 CURVED = 0.25
+# Shares of the drift's change that a fit may miss. Doubling the bursts about trebles the share.
+FAIR_FIT, POOR_FIT = 0.05, 0.2
 # Extra groups with which longer bursts are tested again, once their slope has wandered.
 WARY_GROUPS = 150
 # The fast time over the slow one, past which the coarse variables alone have no equation.
@@ -52,6 +57,8 @@ class Tuner:
         What clear evidence has shown of the fast variables. It outlives the bursts that showed it.
     shortest, longest
         Lengths beyond which a change has been needed, so that the length does not go to and fro.
+    held : (d,) array
+        The least radius along variables that rest on an absorbing bound.
     leftover : (d,) array
         The bias that healing leaves, in the units of the answer.
     """
@@ -70,6 +77,7 @@ class Tuner:
     hurst: float | None = None
     diffusion: FloatArray | None = None
     stretch: float = 1.0
+    held: FloatArray | float = 0.0
     forced: int = 0
     doubts: int = 6
     accepts_memory: bool = False
@@ -88,10 +96,12 @@ class Tuner:
         The fit to such bursts is poor, so what it suggests about healing is set aside.
         """
         survey = self.survey
-        if self.fixed or survey.banked or not survey.clock.halved() or self.forced:
+        if survey.banked:
             return False
         survey.measure_parting(surface)
-        lost = survey.misfits or survey.starts_are_forgotten()
+        if self.fixed or not survey.clock.halved() or self.forced:
+            return False
+        lost = survey.misfits or survey.misfit.share > POOR_FIT or survey.starts_are_forgotten()
         if not lost and self.activity(surface).least < LONGEST:
             return False
         self.least_healing = self.fast_time = 0.0
@@ -102,7 +112,7 @@ class Tuner:
 
         A polynomial's misfit passes for one, but unlike a true one it fades in shorter bursts.
         """
-        if activity.least_bend < CURVED:
+        if activity.least_bend < CURVED and self.survey.misfit.share < FAIR_FIT:
             self.doubts = 0
         if self.fixed or not self.doubts or not self.survey.clock.halved():
             return False
@@ -125,10 +135,12 @@ class Tuner:
         memory, self.hurst = noise_memory(surface, survey.pool.largest.central(2048))
         if self.hurst:  # longer bursts may yet show it to be a fast variable
             memory = 0 if self.accepts_memory else clock.rows
-        velocities = survey.velocities(surface).times(gain)
-        transient = fit_transient(velocities, allowance, self.trend)
         remembered = min(int(np.ceil(self.least_healing / clock.step - 1e-6)), clock.rows // 2)
         least = max(memory, remembered, 1)
+        # As the bursts spread, a polynomial's misfit changes their mean velocity too.
+        survey.measure_parting(surface)
+        allowance = np.maximum(allowance, 2 * survey.misfit.error(gain))
+        transient = fit_transient(survey.velocities(surface).times(gain), allowance, self.trend)
         rows = transient.healing(allowance, least)
         rows = rows or transient.healing(np.maximum(allowance, for_now), least)
         self.settled = rows is not None
@@ -141,8 +153,11 @@ class Tuner:
         if transient.decay and self.settled:
             shown = min(3 * transient.decay * clock.length, rows * clock.step)
             self.least_healing = max(self.least_healing, shown)
-        changed, survey.healing = rows != survey.healing, rows
-        return survey.fit() if changed else surface
+        if rows != survey.healing:
+            survey.healing = rows
+            surface = survey.fit()
+            survey.measure_parting(surface)
+        return surface
 
     def slope_wanders(self, fits: Fits, x: FloatArray) -> bool:
         """Say whether the Jacobian changes along the bursts, as under a hidden slow variable.
@@ -228,6 +243,7 @@ class Tuner:
         """Double the bursts because healing needs it, if the slow dynamics allow."""
         room = activity.least < LONGEST / 2 and activity.most < LONGEST
         room &= activity.growth < MOST_GROWTH and self.forced < MOST_FORCED
+        room &= self.survey.misfit.share < POOR_FIT / 2
         if not room or self.fixed or self.lengthenings >= MOST_LENGTHENINGS:
             return False
         self.shortest, self.forced = 2 * self.survey.clock.length, self.forced + 1
@@ -251,12 +267,20 @@ class Tuner:
         share = survey.healing / survey.clock.rows
         pace = survey.by_parting((1.0, 0.3))  # noisy differences fix a wide design's shape poorly
         worth = spent < survey.by_parting((0.1, 0.3)) or bool(survey.cancelling.method)
-        if activity.least > LONG * pace and share < 1 / 8 and worth and self.shorten():
+        # Noise that cancelling leaves can hide a misfit, and shorter bursts have less of both.
+        blurred = survey.cancelling.is_strong and survey.parting > BLURRED and not self.fast_time
+        long = activity.most > BRIEF if blurred else activity.least > LONG * pace
+        if long and share < 1 / 8 and worth and self.shorten():
             return True
-        wasteful = share > 1 / 8 and (self.unsettled_rounds != 1 or survey.parting == 0)
+        # With the noise cancelled, the cost goes as the length over the root of the healed part.
+        wasteful = share > (3 / 8 if survey.cancelling.is_strong else 1 / 8)
+        wasteful &= self.unsettled_rounds != 1 or survey.parting == 0
         early = spent < share / (2 - 2 * share) + (0.1 if activity.most < TOO_SHORT / 2 else 0)
-        limit = LONG if wasteful else TOO_SHORT * pace**2
+        limit = (
+            LONG if wasteful else BRIEF / 3 if survey.cancelling.is_strong else TOO_SHORT * pace**2
+        )
         pays = activity.most < limit and activity.growth < LENGTHEN_GROWTH
+        pays &= survey.misfit.share < FAIR_FIT / 2
         pays &= not activity.flat or (wasteful and survey.healing > survey.clock.rows / 4)
         allowed = not self.fixed and self.lengthenings < MOST_LENGTHENINGS
         if pays and early and allowed and survey.clock.length < 0.75 * self.longest:
@@ -297,6 +321,17 @@ class Tuner:
         ):
             self.stretch = min(2 * self.stretch, MOST_STRETCH)
 
+    def hold_radius(self, axes: BoolArray, surface: Surface) -> None:
+        """Keep the radius where the noise cannot set it, and widen it while the slope is noisy."""
+        if not axes.any():
+            self.held = 0.0
+            return
+        survey, activity = self.survey, self.activity(surface)
+        vague = slope_error(surface, survey.centre) > 2 * NOISY_SLOPE
+        straight = activity.least_bend <= 0 and not survey.level
+        noisy = survey.by_parting((0, 1)) > 0.5
+        self.held = axes * survey.radius * (2 if vague and straight and noisy else 1)
+
     def travel_to(self, centre: FloatArray, surface: Surface) -> None:
         """Move the centre, with the radius that the latest bursts call for."""
         survey = self.survey
@@ -307,6 +342,7 @@ class Tuner:
             return
         # One runaway burst must not fling the next starts far out.
         radius = np.minimum(self.radius_for(surface) * self.stretch, MOST_WIDENING * survey.radius)
+        radius = np.maximum(radius, self.held)
         if (np.abs(centre - survey.centre) > survey.radius).any():
             self.shortest, self.longest, self.least_healing = 0.0, np.inf, 0.0
             self.forced = 0
@@ -326,7 +362,8 @@ class Tuner:
         radius = spread_radius(survey, central, self.floor, self._spread_scale)
         # Where the noise dies away at the centre, as at extinction, that of the edges must serve.
         quiet = survey.edge_noise > 5 * survey.unexplained(surface, central).std(axis=0)
-        return np.maximum(radius, quiet * SPREADS[0] * survey.edge_noise * (survey.parting > 0))
+        reach = np.maximum(SPREADS[0] * survey.edge_noise, LATTICE_REACH * survey.rounding(central))
+        return np.maximum(radius, quiet * reach * (survey.parting > 0))
 
     def _measure_diffusion(self, surface: Surface) -> None:
         survey = self.survey

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import EqfreeError, InputError, SimulationError
+from eqfree.core.errors import EqfreeError, InputError, SimulationError, shown
 from eqfree.core.inputs import as_count, as_point, as_times
 from eqfree.core.seeds import draw_entropy, stream_key
 from eqfree.micro.compiler import stepping
@@ -16,7 +16,7 @@ from eqfree.micro.model import MicroModel
 from eqfree.micro.request import Reduction, Request, Runner
 
 # Tuples are unrolled, so compile time grows with their length. numba itself stops at 1000.
-LARGEST_STATE = 256
+LARGEST_STATE, LONGEST_TUPLE = 256, 999
 
 
 @attrs.frozen(kw_only=True)
@@ -54,7 +54,7 @@ class JittedModel(MicroModel):
             mistake = isinstance(error, LookupError | TypeError | NameError | AttributeError)
             kind = InputError if mistake or "unpack" in str(error) else SimulationError
             raise kind(
-                f"{type(self).__name__}.{name} failed on {np.ravel(arguments[0]).tolist()}: "
+                f"{type(self).__name__}.{name} failed on {shown(np.ravel(arguments[0]))}: "
                 f"{type(error).__name__}: {error}"
             ) from error
         try:
@@ -90,6 +90,7 @@ class CompiledModel(JittedModel):
 
     Give it ``dt``, ``noise_size`` and ``step``, and ``lift`` and ``restrict`` if it has fast
     variables. The methods are compiled on first use, with the helpers that they call.
+    ``jit=False`` runs them on the same noise in plain Python.
     """
 
     if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class CompiledModel(JittedModel):
         """Check the shapes of a step from ``z``, and return how many normals it takes."""
         if not hasattr(self, "noise_size"):
             raise self.missing("noise_size, the number of normals that a step takes")
-        count = as_count(self.noise_size, "noise_size", least=0)
+        count = as_count(self.noise_size, "noise_size", least=0, most=LONGEST_TUPLE)
         stepped = self.trial("step", z, t, (np.float64(0.5),) * count)
         self.require_shape("step", stepped, len(z), "as lift does")
         return count

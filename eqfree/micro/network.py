@@ -10,15 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import FloatArray
-from eqfree.core.errors import InputError, SimulationError
+from eqfree.core.errors import InputError, SimulationError, shown
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.variables import Variable, as_variables
-from eqfree.micro.compiled import JittedModel
+from eqfree.micro.compiled import LONGEST_TUPLE, JittedModel
 from eqfree.micro.compiler.reacting import MOST_EVENTS, Reactor, Stop, TimeWithheld, UnreadableTime
 from eqfree.micro.request import Reduction, Request, Runner
 
-# Tuples are unrolled, and numba stops at 1000 entries.
-MOST_REACTIONS = 999
 # Counts are floats, in which every whole number up to here is exact.
 LARGEST_COUNT = 2.0**52
 # A lifted count is whole if it is this near, as after (k / N) * N.
@@ -34,7 +32,8 @@ class ReactionNetwork(JittedModel):
 
     Give it ``stoichiometry``, a row for each reaction and a column for each species, and
     ``propensities``. Add ``lift`` and ``restrict`` if the coarse state is not the counts, and
-    ``propensity_bounds`` if the propensities depend on time.
+    ``propensity_bounds`` if the propensities depend on time. ``jit=False`` runs it on the same
+    noise in plain Python.
     """
 
     if TYPE_CHECKING:
@@ -159,8 +158,8 @@ class ReactionNetwork(JittedModel):
                 f"{name} must hold whole numbers, in a row for each reaction with a column for "
                 "each species. Birth and death of one species are ((1,), (-1,))."
             )
-        if len(changes) > MOST_REACTIONS:
-            raise InputError(f"{name} has {len(changes)} reactions; the limit is {MOST_REACTIONS}.")
+        if len(changes) > LONGEST_TUPLE:
+            raise InputError(f"{name} has {len(changes)} reactions; the limit is {LONGEST_TUPLE}.")
         return changes
 
     def _trial_counts(self, x: ArrayLike, t: float) -> FloatArray:
@@ -197,7 +196,7 @@ class ReactionNetwork(JittedModel):
 
     def _cause(self, stop: Stop) -> str:
         n = np.array(stop.counts)
-        state = f"the counts {n.astype(int).tolist()} at t = {stop.time:g}"
+        state = f"the counts {shown(n.astype(int))} at t = {stop.time:g}"
         if stop.too_many_events:
             return (
                 f"from {state} it would pass the limit of {MOST_EVENTS:.0e} events in one burst. "
@@ -225,7 +224,7 @@ def _whole_counts(lifted: FloatArray, request: Request) -> FloatArray:
         row = int(np.argmin(good.all(axis=1)))
         raise request.failure(
             row,
-            f"lift gave {lifted[row].tolist()}, but counts are whole numbers from 0 to 2^52. "
+            f"lift gave {shown(lifted[row])}, but counts are whole numbers from 0 to 2^52. "
             "Round each with self.round_at_random(count, rng), and keep the starts in the model's "
             "domain with bounds in its variables, or with feasible().",
         )

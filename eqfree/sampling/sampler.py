@@ -17,8 +17,10 @@ from numpy.typing import ArrayLike
 from eqfree.core.arrays import BoolArray, FloatArray, IntArray, RngLike
 from eqfree.core.bursts import Bursts
 from eqfree.core.cost import Cost
-from eqfree.core.errors import BudgetExceeded, InputError
+from eqfree.core.errors import BudgetExceeded, InputError, shown
+from eqfree.core.files import PathLike
 from eqfree.core.inputs import as_count, as_floats, as_positive, as_times
+from eqfree.core.limits import MOST_BURSTS_A_CALL, MOST_COARSE_VARIABLES, MOST_VALUES, require_size
 from eqfree.core.provenance import Provenance
 from eqfree.core.seeds import MIRRORED, draw_entropy, stream_key
 from eqfree.core.variables import Variable, as_variables, box, unwrap
@@ -29,13 +31,10 @@ from eqfree.micro.request import Request, split_records
 from eqfree.sampling.blocks import Block
 from eqfree.sampling.execution import rerun, run_request
 from eqfree.sampling.progress import Progress
-from eqfree.sampling.store import PathLike, Store, batch_name, describe_batch
+from eqfree.sampling.store import Store, batch_name, describe_batch
 from eqfree.sampling.workers import Workers
 
 logger = logging.getLogger("eqfree")
-
-# 8 GB of float64.
-MOST_RECORDED_VALUES = 10**9
 
 
 @attrs.frozen
@@ -122,6 +121,7 @@ class Sampler:
 
     @property
     def cost(self) -> Cost:
+        """What this sampler, and those made from it by ``with_params``, have spent."""
         return self._account.cost
 
     @property
@@ -131,6 +131,7 @@ class Sampler:
 
     @property
     def provenance(self) -> Provenance:
+        """The model, parameters and entropy that repeat its results."""
         cls = type(self.model)
         name = f"{cls.__module__}:{cls.__qualname__}"
         parameters, entropy = plain_parameters(self.model), self.entropy.hex()
@@ -152,6 +153,7 @@ class Sampler:
         return FreshStream(self._account.streams)
 
     def variables(self, dimension: int) -> tuple[Variable, ...]:
+        """Return the model's coarse variables, with default names if it gives none."""
         return as_variables(self.model.variables, dimension)
 
     def can_lift(self, starts: FloatArray) -> BoolArray:
@@ -193,9 +195,9 @@ class Sampler:
             propensities led one to expect.
         """
         starts, times, n = self._as_starts(x), as_times(times), as_count(n, "n")
-        variables = self.variables(starts.shape[1])
         self._admit(starts, times, n)
         self._admit_reduction(n, antithetic, martingale)
+        variables = self.variables(starts.shape[1])
         key = stream_key(
             self.entropy, _stream_name(self.fresh_stream() if stream is None else stream)
         )
@@ -216,31 +218,34 @@ class Sampler:
 
     def _admit(self, starts: FloatArray, times: FloatArray, n: int) -> None:
         """Refuse a request that is too large, outside the domain or over the budget."""
-        values = starts.size * n * times.size
-        if values > MOST_RECORDED_VALUES:
-            raise InputError(
-                f"These bursts would record {values:.3g} values, and the limit for one call is "
-                f"{MOST_RECORDED_VALUES:.0e}. Record fewer times, or sample in batches."
-            )
+        advice = "Record fewer times, or sample in batches."
+        require_size("coarse variables", starts.shape[1], MOST_COARSE_VARIABLES)
+        require_size(
+            "recorded values in one call", starts.size * n * times.size, MOST_VALUES, advice
+        )
+        require_size(
+            "bursts in one call", len(starts) * n, MOST_BURSTS_A_CALL, "Sample in batches."
+        )
         inside = self.can_lift(starts)
         if not inside.all():
             raise InputError(
-                f"The start {starts[np.argmin(inside)].tolist()} lies outside the model's domain: "
+                f"The start {shown(starts[np.argmin(inside)])} lies outside the model's domain: "
                 "its variables' bounds, or what feasible() accepts."
             )
         needed = len(starts) * n * (times[-1] - times[0])
         if needed > self.remaining + 1e-9 * needed:
             raise BudgetExceeded(
                 f"These bursts need micro time {needed:.4g}, but only {self.remaining:.4g} is left "
-                f"of the budget of {self.budget:.4g}."
+                f"of the budget of {self.budget:.4g}. Raise the budget. For a driver, you can also "
+                "widen tol, or leave it out to get the best answer that the budget buys."
             )
 
     def _admit_reduction(self, n: int, antithetic: bool, martingale: bool) -> None:
         name, offered = type(self.model).__name__, self.model.variance_reduction()
         if antithetic and offered != "antithetic":
             raise InputError(
-                f"antithetic=True negates the normals of an SDEModel or a CompiledModel, and {name} "
-                "is neither."
+                f"antithetic=True negates the normals of an SDEModel or a CompiledModel, and "
+                f"{name} is neither."
             )
         if antithetic and n % 2:
             raise InputError(f"Antithetic bursts come in pairs, so n must be even, not {n}.")
@@ -328,4 +333,5 @@ def _as_labels(common: ArrayLike | None, count: int) -> IntArray:
     labels = np.asarray(common)
     if labels.shape != (count,) or labels.dtype.kind not in "iu" or (labels < 0).any():
         raise InputError(f"common must hold a whole number from 0 for each of {count} starts.")
+    require_size("labels in common", labels.max(), MOST_VALUES)
     return labels.astype(np.int64)

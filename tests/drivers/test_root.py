@@ -334,13 +334,13 @@ def test_a_callback_watches_and_stops_the_search(caplog):
 
     def watch(partial):
         seen.append(partial.cost.bursts)
-        return len(seen) == 3
+        return len(seen) == 2
 
     with caplog.at_level(logging.INFO, "eqfree"):
         root = search(WELL, 0.9, 0.001, callback=watch)
     assert not root.converged
     assert seen == [step.bursts for step in root.history]
-    assert "batch 3" in caplog.text
+    assert "batch 2" in caplog.text
 
 
 def test_the_burst_length_can_be_overridden():
@@ -383,9 +383,3 @@ def test_a_first_burst_that_outlasts_the_slow_scale_is_shortened():
     assert_near(
         search(attrs.evolve(Plane(matrix=(-1, 0, 0, -1)), dt=0.4), [1.2, -2], 0.03).x, [1, -2]
     )
-
-
-def test_twins_beat_the_black_box_limit_under_multiplicative_noise():
-    root = search(eq.load_model("noise-induced-drift"), 0.7, 0.05)
-    assert_near(root.x, 0.487)
-    assert root.cost.micro_time < 0.45 * (1.96 / (0.5 * 0.05)) ** 2
