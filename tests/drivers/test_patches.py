@@ -88,6 +88,26 @@ def test_large_patches_are_as_accurate_as_small_ones():
     assert large - HOMOGENISED == pytest.approx(small - HOMOGENISED, rel=0.05)
 
 
+@attrs.frozen(kw_only=True)
+class Invasion(Line):
+    def rate(self, u, x, t):
+        inner = u[..., 1:-1]
+        return Line.rate(self, u, x, t) / 25 + 4000 * inner * (1 - inner) * (inner - 0.2)
+
+
+@pytest.mark.parametrize(
+    ("u0", "boundary"),
+    [(lambda x: (1 + wave(x)) / 2, None), (np.zeros_like, lambda x, t: 1 - x)],
+    ids=["on a ring", "at a wall"],
+)
+def test_a_front_that_sticks_between_patches_widens_the_interval(u0, boundary):
+    model = Invasion()
+    solution = run(model, u0, boundary=boundary)
+    truth = at_patches(model.whole(u0, boundary), solution, model.spacing)
+    assert np.abs(solution.u.value[-1, :, 0] - truth).max() > 0.9
+    assert solution.u[-1, :, 0].covers(truth).all()
+
+
 def ramp(x, t):
     return x * (1 + np.sin(100 * t))
 

@@ -38,6 +38,8 @@ class PatchSolution:
         Of the interpolation between patches: a number, or "spectral".
     share
         The part of the lattice that the patches cover.
+    converged
+        False for the partial result of a run that has not ended.
     """
 
     times: FloatArray

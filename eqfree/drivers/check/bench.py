@@ -23,6 +23,8 @@ FALSE_ALARM = 1e-4
 BURSTS = 256
 # Compiled bursts are so cheap that a comparison may as well be four times as sharp.
 COMPILED_BURSTS = 16 * BURSTS
+# Bursts times variables, which keeps the memory of a large model small.
+MOST_STARTS, FEWEST_BURSTS = 100_000, 16
 
 
 @attrs.define(eq=False, slots=False)
@@ -54,7 +56,8 @@ class Bench:
 
     @property
     def count(self) -> int:
-        return COMPILED_BURSTS if self.sampler.model.runs_compiled() else BURSTS
+        usual = COMPILED_BURSTS if self.sampler.model.runs_compiled() else BURSTS
+        return max(min(usual, MOST_STARTS // self.x.size), FEWEST_BURSTS)
 
     def starts_around(self, radius: FloatArray, pairs: int) -> FloatArray:
         """Draw liftable starts on opposite sides of x, as (2 pairs, d)."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numpy.typing import ArrayLike
 
 from eqfree.core.arrays import RngLike
-from eqfree.core.errors import InputError, SimulationError
+from eqfree.core.errors import InputError, SimulationError, shown
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.results.report import Finding, Report
 from eqfree.drivers.campaign import reporting
@@ -36,14 +36,15 @@ def check_model(
 ) -> Report:
     """Run a model near ``x`` from time ``t``, and report what would make a driver's answer wrong.
 
-    Give a Sampler in place of the model to use workers, a store or a budget.
+    Give a Sampler in place of the model to use workers, a store or a budget. Otherwise ``rng``
+    seeds the bursts.
     """
     if isinstance(model, Sampler) and rng is not None:
         raise InputError("Give rng to the Sampler, not to check_model as well.")
     sampler = model if isinstance(model, Sampler) else Sampler(model, rng=rng)
     point = as_point(x, "x")
     if not sampler.can_lift(point[None])[0]:
-        raise InputError(f"x = {point.tolist()} lies outside the model's domain.")
+        raise InputError(f"x = {shown(point)} lies outside the model's domain.")
     bench, before = Bench(sampler, point, as_floats(t, "t").item()), sampler.cost
     findings: list[Finding] = []
 

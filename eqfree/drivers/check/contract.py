@@ -83,7 +83,7 @@ def same_seed(bench: Bench) -> Verdict:
 
 
 def different_seeds(bench: Bench) -> Verdict:
-    paths = bench.sampler.sample(bench.x, bench.clock.times(), BURSTS // 2).paths
+    paths = bench.sampler.sample(bench.x, bench.clock.times(), min(bench.count, BURSTS) // 2).paths
     survey = bench.survey or Survey(
         bench.sampler, LeastSquares(), bench.clock, bench.x, 0 * bench.x
     )

@@ -20,7 +20,7 @@ ASTRAY = {False: 1e-3, True: 0.5}
 
 @attrs.define(eq=False)
 class Refinement(Candidate):
-    """Newton's steps, then bursts until the interval is narrow, on bursts that leave little bias."""
+    """Newton's steps, then averaging until the interval is narrow, on bursts with little bias."""
 
     def rounds(self) -> Iterator[None]:
         """Yield after each Newton step and each batch, until the answer is final."""

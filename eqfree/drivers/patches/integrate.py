@@ -19,10 +19,12 @@ from eqfree.drivers.patches.axis import Axis
 from eqfree.drivers.patches.gaps import Gaps, along_axes
 from eqfree.drivers.patches.grid import Boundary, Grid, Initial
 from eqfree.drivers.patches.layout import finer, lay_out, too_large
+from eqfree.drivers.patches.resolution import Resolution
 from eqfree.drivers.patches.stepping import FEWEST_STEPS, advance, largest
 from eqfree.drivers.patches.stiffness import with_stiffness
 from eqfree.drivers.patches.suitability import require_local, require_smooth_medium
 from eqfree.drivers.patches.system import PatchSystem
+from eqfree.drivers.stopping import report_is_due
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import plain_parameters
 from eqfree.micro.patch import PatchModel
@@ -122,7 +124,7 @@ def _more_patches(axes: list[Axis], excess: float, partial: PatchSolution) -> li
     if limit:
         raise ConvergenceError(
             f"The half-width is {excess:.3g} times tol, and more patches would have {limit}. The "
-            "field may vary on the scale of a patch. Ask for a wider tol, or a higher order.",
+            "field may vary on the scale of a patch. Ask for a wider tol, or try another order.",
             partial,
         )
     return more
@@ -168,19 +170,17 @@ class _Run:
         self._record(main, padded[main.inner], np.zeros(fields))
         resampling = [a.resampling(b.centres) for a, b in zip(check.axes, self.axes, strict=True)]
         runs = [advance(*run, times, sizes, errors) for run in ((main, start), (check, careful))]
-        shown = 0
+        resolution = Resolution(main, check)
         for row, (state, other) in enumerate(zip(*runs, strict=True)):
-            apart = np.abs(main.coarse(state) - along_axes(resampling, check.coarse(other)))
+            coarse = main.coarse(state), check.coarse(other)
+            apart = np.abs(coarse[0] - along_axes(resampling, coarse[1]))
             # One width for all patches, since the gap has zeros where the error has none.
-            widest = apart.reshape(-1, fields).max(axis=0)
+            widest = apart.reshape(-1, fields).max(axis=0) + resolution.unresolved(*coarse)
             growth = np.maximum(np.ptp(state.reshape(fields, -1), axis=1) / sizes, 1.0)
             growth = np.maximum(growth, largest(state, sizes) / largest(start, sizes))
             self._record(main, state, SAFETY * widest + STEP_MARGIN * errors * growth)
-            # A partial result costs as much as all times so far, so it is shown ever more rarely.
-            if row >= 1.05 * shown:
-                shown = row
-                if wants_stop(callback, self.summary):
-                    return False
+            if report_is_due(row) and wants_stop(callback, self.summary):
+                return False
         return True
 
     def _initial(self, grid: Grid) -> FloatArray:

@@ -27,6 +27,16 @@ def polynomial_matrix(
     return matrix
 
 
+def neighbour_matrix(nodes: FloatArray, length: float | None) -> FloatArray:
+    """Return the weights, at each node, of the cubic through the four other nodes nearest to it."""
+    matrix = np.zeros((nodes.size, nodes.size))
+    for row, node in enumerate(nodes):
+        offsets = (nodes - node + length / 2) % length - length / 2 if length else nodes - node
+        nearest = np.abs(offsets).argsort()[1:5]
+        matrix[row, nearest] = _lagrange(offsets[nearest], 0.0)
+    return matrix
+
+
 def spectral_matrix(nodes: FloatArray, targets: FloatArray, length: float | None) -> FloatArray:
     """Return the weights of the one trigonometric polynomial, or polynomial, through all nodes."""
     if length is None:

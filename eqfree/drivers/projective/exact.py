@@ -117,6 +117,8 @@ class ExactProbe:
         reading = self._reading(path, row, relift, effort)
         if reading.time > t + self.shortest_step and self._repeats(start, path, self.clock.length):
             reading = attrs.evolve(reading, time=t)  # the model does not depend on time here
+        # A transient that sets in delays the reading, which may then have leapt over a switch.
+        delayed = not self.row and reading.time > t + self.shortest_step and began > self.first
         self.row, identity = 0 if clean else LATE_ROW, np.eye(x.size)
         onwards = identity - (LATE_ROW - HALF) * self.clock.step * relift.jacobian
         self.lifted, self.landed = start, path[self.row]
@@ -124,7 +126,7 @@ class ExactProbe:
         spare = (np.maximum(relift.halfway, relift.rough) <= 0.7 * effort.allowance).all()
         if spare and self.clock.step > 1.5 * self.clock.dt > 0:
             self.clock = self.clock.halved() or self.clock
-        return reading
+        return self.read(x, t, step, effort) if delayed else reading
 
     def _inside(self, points: FloatArray) -> FloatArray:
         return pulled_inside(self.sampler, self.lifted, np.atleast_2d(points)).reshape(points.shape)
