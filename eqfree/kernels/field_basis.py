@@ -11,7 +11,7 @@ import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray, IntArray
 from eqfree.kernels.intrinsics import nearest_whole, select
-from eqfree.kernels.jit import inline, kernel, typed_kernel
+from eqfree.kernels.jit import callee, inline, typed_kernel
 from eqfree.kernels.vector_math import sine_and_cosine
 
 # Which axes are rings, the last polynomial degree, and each term's function on each axis.
@@ -66,7 +66,7 @@ def new_table(layout: Layout, width: int) -> FloatArray:
     return np.ones((terms.shape[1], terms.max() + 3, width))
 
 
-@kernel
+@callee
 def fill_basis(
     u: FloatArray, count: int, layout: Layout, table: FloatArray, out: FloatArray
 ) -> None:

@@ -9,6 +9,9 @@ import numba
 import numba.extending
 from numba.core.sigutils import normalize_signature
 
+from eqfree.core.errors import EqfreeError
+from eqfree.kernels import cache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Python's error model tests every division, which stops loops from vectorising. Each option is
@@ -18,10 +21,17 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "forceinlin
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile an entry point on first call, and keep it on disk where a folder is writable."""
-    dispatcher = numba.njit(**(OPTIONS | options))(function)
+    if numba.config.DISABLE_JIT:
+        raise EqfreeError(
+            "eqfree's kernels cannot run with NUMBA_DISABLE_JIT set. Unset it; to debug a model in "
+            "plain Python, give it jit=False."
+        )
+    function.__qualname__ += f"_{cache.stamp()}"  # numba names the cache files after this
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **(OPTIONS | options))(function)
     # numba raises if neither the install folder nor the user's cache folder can be written.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
+        cache.prune(dispatcher.stats.cache_path)
     return dispatcher
 
 
@@ -39,7 +49,7 @@ def typed_kernel(
         def compiled() -> Any:
             types, _ = normalize_signature(f"({', '.join([*inputs, *outputs])},)")
             read = [array.copy(readonly=True) for array in types[: len(inputs)]]
-            dispatcher: Any = kernel(function, no_cfunc_wrapper=True, **options)
+            dispatcher: Any = kernel(function, **options)
             dispatcher.compile((*read, *types[len(inputs) :]))
             dispatcher.disable_compile()
             return dispatcher
@@ -53,3 +63,8 @@ def inline(function: Function, **options: Any) -> Function:
     """Compile a helper into the kernels that call it."""
     hidden = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.extending.register_jitable(**(OPTIONS | hidden | options))(function)
+
+
+def callee(function: Function, **options: Any) -> Function:
+    """Compile a large helper once, for kernels to call. Python gets the plain function."""
+    return inline(function, forceinline=False, **options)

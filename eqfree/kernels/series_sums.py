@@ -15,9 +15,9 @@ from typing import TypeAlias
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.kernels.field_basis import Layout, fill_basis, new_table
+from eqfree.kernels.field_basis import TILE, Layout, fill_basis, new_table
 from eqfree.kernels.intrinsics import select
-from eqfree.kernels.jit import inline, kernel
+from eqfree.kernels.jit import callee, inline, kernel
 
 # The (N, d) samples, and the centre and inverse half-width of the box.
 Source: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
@@ -32,7 +32,7 @@ LAGS_PER_PASS = 6
 WIDTH = CHUNK + 2**LAGS_PER_PASS * 2 + 8
 
 
-@kernel
+@callee
 def _new_rows(count: int) -> FloatArray:
     """Allocate rows that begin on cache lines: a vector that straddles two costs double."""
     room = np.empty(count * WIDTH + 8)
@@ -40,8 +40,8 @@ def _new_rows(count: int) -> FloatArray:
     return room[first : first + count * WIDTH].reshape(count, WIDTH)
 
 
-@functools.partial(kernel, fastmath={"reassoc", "contract"})
-def add_products(left: FloatArray, right: FloatArray, count: int, sums: FloatArray) -> None:
+@functools.partial(callee, fastmath={"reassoc", "contract"})
+def _add_products(left: FloatArray, right: FloatArray, count: int, sums: FloatArray) -> None:
     """Add the products of rows, over ``count`` columns, to ``sums`` (left rows, right rows)."""
     last = len(left) - 1
     for row in range(0, len(left), 2):
@@ -63,7 +63,7 @@ def add_products(left: FloatArray, right: FloatArray, count: int, sums: FloatArr
             sums[next_row, next_column] += lower_second * (next_row - row) * (next_column - column)
 
 
-@functools.partial(kernel, fastmath={"reassoc"})
+@functools.partial(callee, fastmath={"reassoc"})
 def _add_runs(values: FloatArray, length: int, runs: int, out: FloatArray) -> None:
     for run in range(runs):
         part = values[run * length : (run + 1) * length]
@@ -73,7 +73,7 @@ def _add_runs(values: FloatArray, length: int, runs: int, out: FloatArray) -> No
         out[run] += total
 
 
-@kernel
+@callee
 def _trace_samples(
     source: Source,
     first: int,
@@ -107,7 +107,7 @@ def _trace_samples(
             out[node] = 0.5 * (row[node] + later[node])
 
 
-@kernel
+@callee
 def _trace(
     source: Source,
     first: int,
@@ -153,7 +153,7 @@ def _halve(nodes: FloatArray, steps: FloatArray, count: int, spare: FloatArray) 
             row[node] = spare[node]
 
 
-@kernel
+@callee
 def _take(
     rows: FloatArray, offset: int, span: int, gaps: FloatArray, count: int, out: FloatArray
 ) -> None:
@@ -176,7 +176,7 @@ def _mark_gaps(steps: FloatArray, span: int, count: int, gaps: FloatArray) -> No
             gaps[node] += row[node]
 
 
-@kernel
+@callee
 def _weigh(instruments: FloatArray, loudness: Loudness, squared: bool, count: int) -> None:
     """Divide the instruments, which are the basis, by the noise's variance or its square."""
     excess, floor = loudness
@@ -234,17 +234,19 @@ def lag_sums(
                 _halve(nodes, steps, traced, gaps)
             count, span = -(-length // stride), min(lags[rung], 2)
             _mark_gaps(steps, span, count, gaps)
-            _take(nodes, 0, 1, gaps, count, instruments)
-            _weigh(instruments, loudness, False, count)
-            _take(steps, span, 1, gaps, count, both[rows:])
-            add_products(instruments, both[rows:], count, drift[rung])
-            if with_spans and span == 0:
-                add_products(both[rows:], both[rows:], count, lone)
-            elif with_spans:
-                _take(steps, 0, span, gaps, count, both[:rows])
-                if span > 1:
-                    _take(steps, span, span, gaps, count, both[rows:])
-                add_products(both[rows:], both, count, spans[rung])
+            for node in range(0, count, TILE):
+                run, marks, late = min(TILE, count - node), gaps[node:], both[rows:]
+                _take(nodes, node, 1, marks, run, instruments)
+                _weigh(instruments, loudness, False, run)
+                _take(steps, node + span, 1, marks, run, late)
+                _add_products(instruments, late, run, drift[rung])
+                if with_spans and span == 0:
+                    _add_products(late, late, run, lone)
+                elif with_spans:
+                    _take(steps, node, span, marks, run, both[:rows])
+                    if span > 1:
+                        _take(steps, node + span, span, marks, run, late)
+                    _add_products(late, both, run, spans[rung])
     for row in range(spans.shape[1]):
         for column in range(rows):
             spans[0, row, rows + column] += lone[row, column]
@@ -325,7 +327,7 @@ def diffusion_sums(
                 )
                 for node in range(count):
                     lever[node] = over_b[node] * (a[node] + b[node]) + over_a[node] * b[node]
-            add_products(instruments, levers, count, leverage[axis])
-        add_products(instruments, late[dimension:], count, cross)
-        add_products(instruments, squares, count, response)
+            _add_products(instruments, levers, count, leverage[axis])
+        _add_products(instruments, late[dimension:], count, cross)
+        _add_products(instruments, squares, count, response)
     return cross, response, leverage

@@ -17,7 +17,7 @@ POINTS_PER_TASK = 1 << 18
 
 
 def p_variation(path: ArrayLike, p: float, *, batch: bool | None = None) -> Any:
-    """Compute the supremum, over all partitions, of the sum of ``abs(increment) ** p``. No root is taken.
+    """Compute the supremum, over all partitions, of the sum of ``abs(step) ** p``, with no root.
 
     The value is exact. A real path takes linear time whatever its shape. A vector-valued path is
     measured in the Euclidean norm, in about m log m steps if it is random and m^2 at worst; it is

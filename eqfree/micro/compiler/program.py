@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import functools
-import hashlib
 import linecache
 import pathlib
 import re
@@ -15,8 +14,8 @@ from typing import Any
 import numba
 from numba.core import compiler, errors, untyped_passes
 
-import eqfree.kernels
 from eqfree.core.errors import InputError
+from eqfree.kernels.cache import digest_of
 from eqfree.kernels.jit import OPTIONS, kernel
 from eqfree.micro.compiler.rewrite import RewriteModelCode
 from eqfree.micro.compiler.values import callable_fields, model_values
@@ -62,10 +61,8 @@ def loop_compiler(model: MicroModel) -> Callable[..., Callable[..., Any]]:
 
 @functools.cache
 def _own_source() -> str:
-    """Digest the code that is compiled in with a model's, since numba watches one file only."""
-    kernels, micro = pathlib.Path(eqfree.kernels.__file__).parent, pathlib.Path(__file__).parents[1]
-    files = sorted([*kernels.glob("*.py"), *micro.rglob("*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    """Digest the compiler and the base classes, whose code is compiled in with a model's."""
+    return digest_of(pathlib.Path(__file__).parents[1].rglob("*.py"))
 
 
 class Program:
