@@ -4,8 +4,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import Coefficients
+from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_floats
@@ -22,52 +21,26 @@ from eqfree.drivers.campaign import (
     reporting,
     wants_stop,
 )
+from eqfree.drivers.forced import ForcedSurvey, ForcedTuner
 from eqfree.drivers.pilot import depends_on_time, scan_time_scales
-from eqfree.drivers.survey import Survey
+from eqfree.drivers.relifting import refuse_slow_hidden
 from eqfree.drivers.survey_diffusion import diffusion_at, lag_curve
 from eqfree.drivers.tuning import Tuner
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
-from eqfree.estimators.surface import Surface, basis_ladder, separation_bias
-from eqfree.estimators.transient import Velocities
+from eqfree.estimators.surface import Surface, separation_bias
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 
-# A forced model's drift is a straight line in time over a burst, and a parabola as a check.
-TREND = 1
 # However loose tol is, the diffusion gets this many bursts, for an error near 10%.
 FEWEST_BURSTS = 300
 MOST_ROUNDS = 10_000
-
-
-@attrs.define(eq=False, slots=False)
-class ForcedSurvey(Survey):
-    """For a model that depends on time: the drift is carried back to the time of the lift."""
-
-    def fit_with(self, powers: IntArray, healing: int) -> Surface:
-        surface = super().fit_with(powers, healing)
-        richer = len(powers) > len(basis_ladder(self.dimension)[self.level])
-        velocities = Velocities.of(surface.residuals(self.pool.bursts.window(healing)))
-        trend = velocities.trend_at_start(TREND + richer, healing)
-        fitted = surface.coefficients
-        constant = np.eye(len(powers))[0][:, None]
-        deviations = trend.deviations[:, None] * constant
-        if deviations.shape == fitted.deviations.shape and np.isfinite(fitted.freedom):
-            deviations = deviations + fitted.deviations  # both are sums over the same blocks
-        else:
-            deviations = np.concatenate([deviations, fitted.deviations])
-        values = fitted.values + trend.value * constant
-        return Surface(surface.basis, Coefficients(values, deviations, fitted.freedom))
-
-
-@attrs.define(eq=False, slots=False)
-class ForcedTuner(Tuner):
-    """The forcing's own time scale is unknown, so a poor fit calls for shorter bursts first."""
-
-    trend: int = TREND + 1
-
-    def enrich(self) -> bool:
-        return self.shorten() or super().enrich()
+# The fast time over the slow one, curvature included, past which the drift at a point is undefined.
+WEAKEST_SEPARATION = 0.3
+# From this many bursts on, the tuner has had its chance to explain a slow transient by curvature.
+MANY_BURSTS = 4000
+# With noise cancelled this well, a slow hidden variable shows within the bursts themselves.
+REVEALING_GAIN = 25.0
 
 
 def estimate_local(
@@ -101,7 +74,9 @@ def estimate_local(
         scan_time_scales(survey, campaign.tuner.floor, fixed=burst is not None, shortest=forced)
         if forced or depends_on_time(survey):
             survey = ForcedSurvey(**attrs.asdict(survey, recurse=False))
-            campaign.tuner = ForcedTuner(survey, campaign.tuner.floor, longest=survey.clock.length)
+            floor, length = campaign.tuner.floor, survey.clock.length
+            campaign.tuner = ForcedTuner(survey, floor, trend=2, longest=length)
+        survey.try_cancelling()
         campaign.tuner.fixed, campaign.tuner.accepts_memory = burst is not None, True
         for _ in range(MOST_ROUNDS):
             done = state.advance()
@@ -116,6 +91,9 @@ class _Progress:
     campaign: Campaign
     drift: Estimate
     surface: Surface | None = None
+    forcing_bias: FloatArray | float = 0.0
+    followed: float = 0.0
+    is_probed: bool = False
 
     def advance(self) -> bool:
         """Run and fit one batch; say whether the answer is final."""
@@ -125,16 +103,41 @@ class _Progress:
         drift = surface.drift(x)
         size: FloatArray = np.abs(drift.value) + survey.radius / survey.clock.length
         goal = campaign.goal(2 * drift.noise, size)
+        if isinstance(tuner, ForcedTuner) and self.followed != survey.clock.length:
+            self.forcing_bias = tuner.follow_forcing(goal)
+            self.followed = survey.clock.length
+            return False
         surface = self.surface = tuner.heal(surface, identity, BIAS_SHARE * goal, drift.noise / 2)
-        noisy = surface.drift(x).estimate(STOPPING_WIDENING)
+        noisy = surface.drift(x).with_bias(self.forcing_bias).estimate(STOPPING_WIDENING)
         self.drift, done = campaign.advance(surface, x, identity, noisy, size)
         few = tuner.diffusion is None or tuner.diffusion.any()
         if done and few and survey.count < FEWEST_BURSTS and campaign.affordable > FEWEST_BURSTS:
             campaign.plan(FEWEST_BURSTS + 10 - survey.count, survey.group_share())
             done = False
+        is_late = done or campaign.affordable < survey.count
+        if survey.count and (is_late or survey.count > MANY_BURSTS):
+            self.require_separation(surface)
+        if survey.count and is_late and not self.is_probed:
+            self.probe_for_slow_variable(surface, goal)
         if not done:
             tuner.travel_to(x, surface)
         return done
+
+    def require_separation(self, surface: Surface) -> None:
+        """Count curvature as a slow rate too, since the slope at x may happen to be zero."""
+        tuner = self.campaign.tuner
+        activity = tuner.activity(surface)
+        if tuner.fast_time * activity.least > WEAKEST_SEPARATION * tuner.survey.clock.length:
+            raise tuner.unsettled(activity)
+
+    def probe_for_slow_variable(self, surface: Surface, goal: FloatArray) -> None:
+        tuner, survey = self.campaign.tuner, self.campaign.survey
+        self.is_probed = True
+        is_noisy = tuner.diffusion is None or tuner.diffusion.any()
+        # Noise with memory, and a forcing, also part a fresh lift from its path.
+        is_plain = not tuner.hurst and not tuner.trend
+        if is_noisy and is_plain and survey.cancelling.gain < REVEALING_GAIN:
+            refuse_slow_hidden(survey, surface.slope(survey.centre), goal)
 
     def summary(self, converged: bool = False) -> LocalFit:
         campaign, survey, surface = self.campaign, self.campaign.survey, self.surface

@@ -65,11 +65,12 @@ def hidden_share(
     return float((unread * shares).max(initial=0.0))
 
 
-def raised(estimate: Estimate, extra: FloatArray) -> Estimate:
-    """Stretch an estimate's interval upwards, to hold a value that is larger by ``extra``."""
-    high = estimate.value + np.hypot(estimate.high - estimate.value, extra)
-    stderr = np.hypot(estimate.stderr, extra / (2 * NORMAL_QUANTILE))
-    return Estimate(estimate.value, stderr, estimate.low, high)
+def stretched(estimate: Estimate, extra: FloatArray) -> Estimate:
+    """Stretch one end of each interval, to hold a value that differs by a signed ``extra``."""
+    value, stderr = estimate.value, np.hypot(estimate.stderr, extra / (2 * NORMAL_QUANTILE))
+    low = np.where(extra < 0, value - np.hypot(value - estimate.low, extra), estimate.low)
+    high = np.where(extra > 0, value + np.hypot(estimate.high - value, extra), estimate.high)
+    return Estimate(value, stderr, low, high)
 
 
 def unread_by_plateau(measured: Displacement) -> FloatArray:

@@ -7,7 +7,7 @@ from eqfree.core.basis import Basis, Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import Estimate
 from eqfree.estimators.displacement import measure_displacement, plateau_diffusion
-from eqfree.estimators.hidden_mode import raised, unread_by_plateau
+from eqfree.estimators.hidden_mode import stretched, unread_by_plateau
 from eqfree.estimators.memory import memory_error, memory_exponent
 from eqfree.estimators.path_regression import regress_on_paths
 
@@ -31,4 +31,4 @@ class LeastSquares:
         measured = measure_displacement(bursts)
         if hurst := memory_exponent(measured):
             raise memory_error(hurst)
-        return raised(plateau_diffusion(measured), np.diag(unread_by_plateau(measured)))
+        return stretched(plateau_diffusion(measured), np.diag(unread_by_plateau(measured)))

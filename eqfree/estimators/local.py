@@ -8,10 +8,13 @@ from eqfree.core.basis import standard_error
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.inputs import as_count, as_floats
+from eqfree.core.limits import require_size
 from eqfree.core.results.local_fit import LagCurve, LocalFit, Resolved, Unresolved
 from eqfree.core.results.scales import Scales
 from eqfree.core.uncertainty import Uncertain
+from eqfree.estimators.compensation import compensation
 from eqfree.estimators.displacement import Displacement, centred, measure_displacement
+from eqfree.estimators.hidden_mode import stretched
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.local_surface import FEWEST_GROUPS, LocalDesign, LocalSurface
 from eqfree.estimators.memory import memory_error, memory_exponent
@@ -22,13 +25,14 @@ from eqfree.estimators.point_diffusion import (
     with_slope_error,
 )
 from eqfree.estimators.protocol import Estimator, as_estimator
-from eqfree.estimators.surface import Surface, separation_bias
-from eqfree.estimators.transient import Velocities, fit_transient
+from eqfree.estimators.surface import separation_bias
+from eqfree.estimators.transient import Velocities, faint_transient, fit_transient
 
 # Healing leaves less than this share of the drift's standard error.
 HEALING_SHARE = 0.2
 # Without noise, it leaves less than the first share of the velocity, and refuses past the second.
 HEALED, UNHEALED = 1e-4, 0.02
+MOST_DEGREE, MOST_VARIABLES = 15, 100
 
 
 def fit_local(
@@ -47,6 +51,8 @@ def fit_local(
     ----------
     bursts
         Recorded at evenly spaced times; 17 or more are best.
+    estimator
+        What fits the drift and the diffusion to the healed bursts.
     degree
         Of the local polynomial drift, in place of the automatic choice.
     healing
@@ -59,7 +65,8 @@ def fit_local(
     """
     if not isinstance(bursts, Bursts):
         raise InputError(f"fit_local takes an eq.Bursts, not a {type(bursts).__name__}.")
-    degree = None if degree is None else as_count(degree, "degree", least=0)
+    degree = None if degree is None else as_count(degree, "degree", least=0, most=MOST_DEGREE)
+    require_size("coarse variables", bursts.dimension, MOST_VARIABLES, "Fit a few of them.")
     design = LocalDesign.of(bursts, as_estimator(estimator))
     timing = _choose_timing(design, _healing_rows(bursts, healing))
     fitted = design.best_fit(timing.healing, timing.hurst is not None or timing.forced, degree)
@@ -76,7 +83,7 @@ def fit_local(
     radius = np.abs(bursts.starts - design.centre).max(axis=0)
     return LocalFit(
         x=design.centre,
-        drift=drift.estimate(),
+        drift=stretched(drift.estimate(), -timing.faint),
         diffusion=diffusion,
         jacobian=jacobian,
         scales=Scales(bursts.duration, timing.healing * bursts.step, radius),
@@ -93,6 +100,7 @@ class _Timing:
     healing: int
     diffusion_healing: int
     leftover: FloatArray | float = 0.0
+    faint: FloatArray = np.zeros(1)
     hurst: float | None = None
     forced: bool = False
     chosen_by_user: bool = False
@@ -119,9 +127,8 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
     steps = bursts.times.size - 1
     pilot = attrs.evolve(design, estimator=LeastSquares())
     # Only the starts are instruments that noise with memory leaves valid.
-    plain = _measure(
-        pilot.best_fit(0, True, None).surface.residuals(bursts) if design.groups > 1 else bursts
-    )
+    rough = design.groups > 1 and compensation(pilot, pilot.best_fit(0, True, None), 0, True)[0]
+    plain = _measure(rough.residuals(bursts) if rough else bursts)
     if plain and (hurst := memory_exponent(plain)):
         if design.groups == 1:
             raise memory_error(hurst)
@@ -134,7 +141,7 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
         )
     guess = steps // 4 if design.groups >= FEWEST_GROUPS else steps // 40
     fitted = pilot.best_fit(guess if rows is None else rows, False, None)
-    residuals = _compensation(pilot, fitted, guess)[0].residuals(bursts)
+    residuals = compensation(pilot, fitted, guess)[0].residuals(bursts)
     measured = _measure(residuals.window(steps // 8))
     memory = min(max(-(-3 * measured.memory() // 2), smoothness), steps // 2) if measured else 0
     if design.groups < FEWEST_GROUPS:
@@ -166,7 +173,8 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
             )
     healing = max(settled, memory)
     steady = settled == 0 and _starts_stationary(residuals)
-    return _Timing(healing, 0 if steady else max(healing, 1), gain * transient.left_at(healing))
+    biases = transient.left_at(healing), faint_transient(velocities, healing, allowance)
+    return _Timing(healing, 0 if steady else max(healing, 1), *(gain * bias for bias in biases))
 
 
 def _starts_stationary(residuals: Bursts) -> bool:
@@ -202,7 +210,7 @@ def _fit_diffusion(
     design: LocalDesign, fitted: LocalSurface, timing: _Timing
 ) -> tuple[Resolved, LagCurve | None]:
     healed = design.bursts.window(timing.diffusion_healing)
-    surface, slope_error = _compensation(design, fitted, timing.diffusion_healing)
+    surface, slope_error = compensation(design, fitted, timing.healing, bool(timing.hurst))
     residuals = surface.residuals(healed)
     measured = _measure(residuals)
     if measured is None:
@@ -219,21 +227,3 @@ def _fit_diffusion(
         variation = fit_variation(*parts, design.centre, measured.memory(), healed)
     estimate = diffusion_at_point(design.estimator, residuals, variation)
     return with_slope_error(estimate, slope_error, curve.chosen or 0.0), curve
-
-
-def _compensation(
-    design: LocalDesign, fitted: LocalSurface, healing: int
-) -> tuple[Surface, FloatArray]:
-    """Return the drift to remove from the paths, and the error of its slope where they are.
-
-    A slope that the data do not show would only add its noise, so it is left out.
-    """
-    slope = fitted.surface.jacobian(design.bursts.paths[:, healing:].mean(axis=(0, 1)))
-    coefficients = fitted.surface.coefficients
-    curved = np.abs(coefficients.values) > 3 * standard_error(coefficients.deviations)
-    constant = None
-    if not curved[1:].any() and (np.abs(slope.value) <= 2.5 * slope.noise).all():
-        constant = design.fit(0, healing, False)
-    if constant is None:
-        return fitted.surface, slope.noise
-    return constant.surface, np.maximum(np.abs(slope.value), slope.noise / 2)

@@ -21,7 +21,7 @@ from eqfree.estimators.block_means import (
     jackknife_error,
 )
 from eqfree.estimators.displacement import measure_displacement
-from eqfree.estimators.hidden_mode import raised, unread_by_law
+from eqfree.estimators.hidden_mode import stretched, unread_by_law
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.ou_forcing import LEAST_STEPS, OUFit, disagree, not_ou, rough_memory, settled
 from eqfree.kernels.variation.total import p_variation
@@ -122,7 +122,7 @@ class PVariation(LeastSquares):
         law = math.exp(first[0]), jackknife_error(first), fit.memory[0] * fit.stride
         most = law[0] * (1 + unread_by_law(measure_displacement(line), *law))
         beyond = max(most - estimate.value, 0.0) ** 2 - (estimate.high - estimate.value) ** 2
-        return raised(estimate, np.sqrt(max(beyond, 0.0)))
+        return stretched(estimate, np.sqrt(max(beyond, 0.0)))
 
     def _doubt(self, fit: OUFit, memory: FloatArray, logarithm: FloatArray) -> float:
         """Compare with other p and with long lags, where a slower fast mode would show.

@@ -9,6 +9,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.uncertainty import Uncertain
 from eqfree.estimators.groups import dense_labels, group_sums
+from eqfree.estimators.hidden_mode import ONE_SIDED
 from eqfree.estimators.regression import MOST_BLOCKS
 
 MOST_SEGMENTS = 32
@@ -18,6 +19,9 @@ BELIEVED_GAIN = 7.0
 SLOW_GAIN = 14.0
 CLEAR_GAIN = 30.0
 DECAY_TIMES = np.geomspace(0.02, 2.0, 24)
+# A faint decay is sought up to this share of the burst. It begins to count at HINT standard errors,
+# and counts in full from HINT_RANGE more.
+SLOWEST_FAINT, HINT, HINT_RANGE = 0.55, 1.3, 0.7
 
 
 @attrs.frozen(eq=False)
@@ -110,14 +114,11 @@ def fit_transient(velocities: Velocities, allowance: FloatArray, trend: int = 0)
     times = np.append(0.3 / count, DECAY_TIMES[0.3 / count < DECAY_TIMES])
     times = times[times < 1 / 8] if trend else times
     integrals = times * np.exp(-edges[:, None] / times)
-    shapes = -np.diff(integrals, axis=0) / np.diff(edges)[:, None]
+    shapes = _decays(edges, times)
     tails = (integrals[:choices] - integrals[-1]) / (1 - edges[:choices, None])
     steady = np.vander(edges[1:], trend + 1)
     for axis in range(dimension):
-        whiten = _whitener(velocities.deviations[:, :, axis], allowance[axis])
-        known = np.linalg.qr(whiten @ steady)[0]
-        data, curves = whiten @ velocities.mean[:, axis], whiten @ shapes
-        data, curves = data - known @ (known.T @ data), curves - known @ (known.T @ curves)
+        data, curves = _whitened(velocities, axis, allowance[axis], shapes, steady)
         sizes = np.square(curves).sum(axis=0)
         gains = np.square(data @ curves) / sizes
         excess = gains - 2 * np.log(dimension) - np.where(times > 1 / 6, SLOW_GAIN, BELIEVED_GAIN)
@@ -131,6 +132,46 @@ def fit_transient(velocities: Velocities, allowance: FloatArray, trend: int = 0)
     if not trend:
         leftover = np.maximum(leftover, _model_free_leftover(velocities, choices))
     return Transient(velocities.edges[:choices], leftover, decay, relaxes)
+
+
+def faint_transient(velocities: Velocities, healing: int, allowance: FloatArray) -> FloatArray:
+    """Return the (d,) bias, with its sign, that a slow decay may leave after the row ``healing``.
+
+    A decay that lasts for much of the bursts biases their mean by several times the change that
+    it shows. So a mere hint of one counts here, where ``fit_transient`` asks for proof.
+    """
+    edges = velocities.edges / velocities.edges[-1]
+    count, dimension = velocities.mean.shape
+    biases = np.zeros(dimension)
+    if count < 4:
+        return biases
+    times = DECAY_TIMES[(0.3 / count < DECAY_TIMES) & (DECAY_TIMES < SLOWEST_FAINT)]
+    shapes, first = _decays(edges, times), healing / velocities.edges[-1]
+    tails = times * (np.exp(-first / times) - np.exp(-1 / times)) / (1 - first)
+    for axis in range(dimension):
+        data, curves = _whitened(velocities, axis, allowance[axis], shapes, np.ones((count, 1)))
+        sizes = np.linalg.norm(curves, axis=0)
+        evidence = data @ curves / sizes
+        room = ONE_SIDED**2 + evidence**2 - np.square(evidence).max()
+        weights = np.clip((np.abs(evidence) - HINT) / HINT_RANGE, 0, 1) * (room > 0)
+        bounds = weights * tails * (evidence + np.sign(evidence) * np.sqrt(room.clip(0))) / sizes
+        biases[axis] = bounds[np.abs(bounds).argmax()]
+    return biases
+
+
+def _decays(edges: FloatArray, times: FloatArray) -> FloatArray:
+    """Return the mean of exp(-t / time) over each segment, as (segments, times)."""
+    return -np.diff(times * np.exp(-edges[:, None] / times), axis=0) / np.diff(edges)[:, None]
+
+
+def _whitened(
+    velocities: Velocities, axis: int, allowance: float, shapes: FloatArray, steady: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return one variable's velocities and the ``shapes``, whitened, less what is ``steady``."""
+    whiten = _whitener(velocities.deviations[:, :, axis], allowance)
+    known = np.linalg.qr(whiten @ steady)[0]
+    data, curves = whiten @ velocities.mean[:, axis], whiten @ shapes
+    return data - known @ (known.T @ data), curves - known @ (known.T @ curves)
 
 
 def _whitener(deviations: FloatArray, allowance: float) -> FloatArray:

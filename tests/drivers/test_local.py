@@ -73,3 +73,44 @@ def test_a_budget_alone_is_spent():
     fit = eq.estimate_local(eq.Sampler(Sheared(), rng=0, budget=500), [0.3, 0.5])
     assert 480 < fit.cost.micro_time <= 500
     assert_near(fit.drift, [math.sin(0.5) - 0.3, -0.85])
+
+
+@pytest.mark.parametrize("black_box", [False, True])
+def test_a_hidden_variable_as_slow_as_the_state_is_refused(black_box):
+    model = eq.load_model("double-well", good_lift=False, eps=1.0)
+    for seed in range(3):
+        with pytest.raises(eq.ScaleError, match="restrict"):
+            eq.estimate_local(eq.Sampler(model, rng=seed, black_box=black_box), 1.3, tol=0.05)
+
+
+def test_twins_cut_the_cost_and_leave_the_diffusion():
+    model = eq.load_model("double-well", good_lift=False)
+    twins, plain = (
+        eq.estimate_local(eq.Sampler(model, rng=0, black_box=black_box), 0.5, tol=0.02)
+        for black_box in (False, True)
+    )
+    assert twins.cost.micro_time < plain.cost.micro_time / 3
+    for fit in (twins, plain):
+        assert_near(fit.drift, model.limit_drift(0.5) / 1.01)
+        assert_near(fit.diffusion, 0.095 / 1.01**2)
+
+
+def test_a_forcing_that_bends_within_a_burst_leaves_no_bias():
+    model = eq.load_model("periodic-fou")
+    drifts = [
+        eq.estimate_local(eq.Sampler(model, rng=seed), 0.5, tol=0.1).drift for seed in range(8)
+    ]
+    errors = [drift.value[0] - (0.5 + 2 * math.sqrt(2)) for drift in drifts]
+    assert abs(np.mean(errors)) < 4 * 0.05 / math.sqrt(8)
+
+
+def test_a_given_burst_length_and_estimator_are_used():
+    @attrs.frozen
+    class Doubled(eq.LeastSquares):
+        def diffusion(self, bursts):
+            return super().diffusion(bursts.with_paths(math.sqrt(2) * bursts.paths))
+
+    sampler = eq.Sampler(eq.load_model("double-well"), rng=0)
+    fit = eq.estimate_local(sampler, 0.5, tol=0.05, burst=0.256, estimator=Doubled())
+    assert fit.scales.burst == pytest.approx(0.256)
+    assert_near(fit.diffusion, 2 * 0.095 / 1.01**2)

@@ -156,3 +156,26 @@ def test_one_start_gives_no_jacobian():
 def test_bad_bursts_are_named(times, paths, cause):
     with pytest.raises(eq.InputError, match=cause):
         eq.fit_local(eq.Bursts(times, paths))
+
+
+def test_a_transient_that_lasts_half_the_burst_is_refused_or_covered():
+    wrong = 0
+    for seed in range(40):
+        # The lift adds 0.8 exp(-t / 0.2) to a drift of 1, which shows at about two standard errors.
+        times = np.linspace(0, 0.4, 17)
+        steps = 0.5 * np.sqrt(0.025) * np.random.default_rng(seed).normal(size=(100, 16))
+        noise = np.cumsum(np.pad(steps, [(0, 0), (1, 0)]), axis=1)
+        with contextlib.suppress(eq.ScaleError):
+            fit = eq.fit_local(eq.Bursts(times, times - 0.16 * np.expm1(-times / 0.2) + noise))
+            wrong += not fit.drift.covers(1.0)[0]
+    # The plain interval is wrong in most runs. 15 is three standard errors over a fifth.
+    assert wrong <= 15
+
+
+def test_a_given_degree_is_fitted_and_an_absurd_one_refused():
+    bursts = ou(np.random.default_rng(0), np.linspace(-0.5, 1.5, 400))
+    line, cubic = (eq.fit_local(bursts, degree=degree) for degree in (1, 3))
+    assert_near(line.jacobian, -2.0)
+    assert line.jacobian.stderr < cubic.jacobian.stderr
+    with pytest.raises(eq.InputError, match="degree"):
+        eq.fit_local(bursts, degree=10**6)
