@@ -23,6 +23,8 @@ NUDGE = 1e-6
 # the standard error, so that the interval holds all of it.
 TAIL_SHARE = 0.6
 MOST_TAIL = 0.3
+# Within this many e-folds nothing underflows, and plain sums are far faster than logarithmic ones.
+PLAIN_RANGE = 600
 
 
 @attrs.frozen
@@ -55,6 +57,10 @@ class Line:
 
     def log_integral(self, logs: FloatArray) -> FloatArray:
         """Do the same for values that are given, and returned, as logarithms."""
+        tops = logs.max(axis=1, keepdims=True)
+        if (tops - logs[:, 1:] < PLAIN_RANGE).all():
+            with np.errstate(divide="ignore"):
+                return tops + np.log(self.integral(np.exp(logs - tops)))
         cells = np.logaddexp(logs[:, 1:], logs[:, :-1]) + np.log(self.step / 2)
         nothing = np.full((len(logs), 1), -np.inf)
         return np.logaddexp.accumulate(np.hstack([nothing, cells]), axis=1)

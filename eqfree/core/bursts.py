@@ -1,5 +1,6 @@
 """Short recorded runs of a simulator."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -107,7 +108,7 @@ class Bursts:
     def duration(self) -> float:
         return float(self.times[-1] - self.times[0])
 
-    @property
+    @functools.cached_property
     def step(self) -> float:
         """The spacing of the recorded times, which must be even."""
         step = self.duration / (self.times.size - 1)

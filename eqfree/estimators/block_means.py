@@ -5,6 +5,7 @@ left out in turn. Arithmetic on jackknifed arrays gives jackknifed arrays, so er
 of differences between estimators need no formula.
 """
 
+import itertools
 import math
 from typing import Self
 
@@ -16,7 +17,7 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import student_quantile
-from eqfree.estimators.groups import dense_labels
+from eqfree.estimators.groups import dense_labels, group_sums
 from eqfree.estimators.regression import MOST_BLOCKS
 
 WANTED_BLOCKS = 32
@@ -53,6 +54,12 @@ class Blocks:
         """Return each block's sum of (n, k) ``terms``, which run along each path."""
         stretches = np.add.reduceat(terms, self._edges(terms)[:-1], axis=1)
         return np.concatenate([np.bincount(self.labels, column) for column in stretches.T])
+
+    def products(self, left: FloatArray, right: FloatArray) -> FloatArray:
+        """Return each block's sums of products of (p, n, k) and (q, n, k) terms, as (., p, q)."""
+        parts = [slice(*ends) for ends in itertools.pairwise(self._edges(left[0]))]
+        each = (left[..., k].swapaxes(0, 1) @ right[..., k].transpose(1, 2, 0) for k in parts)
+        return np.concatenate([group_sums(part, self.labels) for part in each])
 
     def means(self, terms: FloatArray) -> FloatArray:
         """Return the jackknifed mean of such terms."""

@@ -16,7 +16,7 @@ from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.results.local_fit import LagCurve
 from eqfree.core.uncertainty import student_quantile, widened
 from eqfree.estimators.groups import dense_labels, group_sums
-from eqfree.kernels.fitting.increments import sum_squared_gaps
+from eqfree.kernels.fitting.increments import add_squared_gaps
 
 # Relative variances of a slope above which it is not used, and not trusted to veto a plateau.
 USABLE_VARIANCE = 0.5
@@ -142,8 +142,10 @@ def centred(bursts: Bursts) -> tuple[FloatArray, IntArray]:
 def mean_square_displacement(paths: FloatArray, lags: IntArray) -> FloatArray:
     """Average the squared increments of (n, m, d) paths over each of k lags, as (k, d)."""
     count, rows, dimension = paths.shape
-    sums = np.empty((len(lags), dimension))
-    sum_squared_gaps(np.ascontiguousarray(paths.T).reshape(dimension, -1), count * lags, sums)
+    sums, size = np.zeros((len(lags), dimension)), CACHED_VALUES // rows + 1
+    for first in range(0, count, size):
+        run = np.ascontiguousarray(paths[first : first + size].T)
+        add_squared_gaps(run.reshape(dimension, -1), run.shape[2] * lags, sums)
     return sums / (count * (rows - lags))[:, None]
 
 

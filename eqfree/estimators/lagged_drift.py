@@ -23,9 +23,8 @@ def regress(
     instruments: FloatArray, regressors: FloatArray, responses: FloatArray, blocks: Blocks
 ) -> Coefficients:
     """Solve the regression of (n, k) responses on (p, n, k) regressors."""
-    cross = [[blocks.sums(left * right) for right in regressors] for left in instruments]
-    response = [[blocks.sums(left * responses)] for left in instruments]
-    return solve_blocks(np.transpose(cross, (2, 0, 1)), np.transpose(response, (2, 0, 1)))
+    cross = blocks.products(instruments, regressors)
+    return solve_blocks(cross, blocks.products(instruments, responses[None]))
 
 
 def blocks_of(bursts: Bursts) -> Blocks:
@@ -35,7 +34,8 @@ def blocks_of(bursts: Bursts) -> Blocks:
 def lagged_drift(bursts: Bursts, features: FloatArray) -> Coefficients:
     """Fit the drift of one variable, given the basis along its paths as (p, n, m) ``features``."""
     paths, step, blocks = bursts.paths[:, :, 0], bursts.step, blocks_of(bursts)
-    integrals = (features[:, :, 1:] + features[:, :, :-1]) * (step / 2)
+    integrals = features[:, :, 1:] + features[:, :, :-1]
+    integrals *= step / 2
     increments = np.diff(paths)
     steps = increments.shape[1]
     fits: list[Coefficients] = []

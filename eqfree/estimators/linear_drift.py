@@ -93,8 +93,12 @@ def _windows(part: Bursts, clusters: IntArray, functions: Functions) -> tuple[np
     cuts = np.unique(np.linspace(0, last // 2, WINDOWS + 1).astype(int))[:-1]
 
     def integrate(values: FloatArray, rows: IntArray, first: IntArray) -> FloatArray:
-        areas = (values[:, rows[1:]] + values[:, rows[:-1]]) * np.diff(part.times[rows])[:, None]
-        return np.add.reduceat(areas / 2, first, axis=1).reshape(-1, values.shape[2])
+        steps = np.arange(rows.size - 1)
+        windows, halves = first.searchsorted(steps, "right") - 1, np.diff(part.times[rows]) / 2
+        weights = np.zeros((first.size, last + 1))
+        weights[windows, rows[:-1]] = halves
+        weights[windows, rows[1:]] += halves
+        return (weights @ values).reshape(-1, values.shape[2])
 
     every, owners = np.arange(last + 1), np.arange(len(part)).repeat(cuts.size)
     moves = np.diff(paths[:, np.append(2 * cuts, last)]).ravel()
@@ -123,8 +127,7 @@ def _check_fit(
 ) -> None:
     """Refuse residuals that still depend on the start, by more than the quadrature explains."""
     scaled = (starts - starts.mean()) / (starts.std() or 1.0)
-    for power in range(6):
-        term = scaled**power
+    for power, term in enumerate(np.polynomial.polynomial.polyvander(scaled, 5).T):
         rest = term - instruments @ np.linalg.solve(regressors.T @ instruments, term @ regressors)
         scores = np.bincount(clusters, rest * residuals)
         rounding = 1e-7 * np.linalg.norm(term) * size

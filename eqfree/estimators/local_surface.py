@@ -8,6 +8,7 @@ from eqfree.core.basis import monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.uncertainty import Uncertain
+from eqfree.estimators.groups import dense_labels
 from eqfree.estimators.monomials import Monomials
 from eqfree.estimators.path_regression import cut_into_pieces
 from eqfree.estimators.protocol import Estimator
@@ -45,7 +46,7 @@ class LocalDesign:
         centre = bursts.starts[0] + (bursts.starts - bursts.starts[0]).mean(axis=0)
         scale = np.sqrt(np.square(bursts.paths[:, -1] - centre).mean(axis=0))
         scale = np.maximum(scale, np.ptp(bursts.starts, axis=0) / 2)
-        groups = len(np.unique(bursts.groups))
+        groups = int(dense_labels(bursts.groups).max()) + 1
         return cls(bursts, estimator, centre, np.where(scale > 0, scale, 1.0), groups)
 
     def basis(self, degree: int) -> Monomials:

@@ -37,7 +37,7 @@ def model_free(bursts: Bursts) -> tuple[FloatArray, Estimate]:
             break
     estimate = LeastSquares().diffusion(residuals)[0, 0]
     # A restoring rate r that is left in lowers the slope at lag t by a share of about 3 r t.
-    slope = basis.gradient(bursts.paths).mean(axis=(0, 1))[:, 0]
+    slope = basis.mean_gradient(bursts.paths)[:, 0]
     rate = standard_error(slope @ fitted.deviations).item()
     lag = measure_displacement(residuals).curve().chosen or 0.0
     return residuals.paths[:, :, 0], widened(estimate, 3 * rate * lag * estimate.value)

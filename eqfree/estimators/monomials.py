@@ -32,6 +32,12 @@ class Monomials:
         lowered, factors = self._derivatives
         return self(x).take(lowered, axis=-1) * factors
 
+    def mean_gradient(self, paths: FloatArray) -> FloatArray:
+        """Average the gradient over (n, m, d) paths, as (p, d)."""
+        lowered, factors = self._derivatives
+        means = self(paths).mean(axis=(0, 1))
+        return means[lowered] * factors
+
     def sums_along(self, paths: FloatArray, weights: FloatArray) -> FloatArray:
         """Add up each function along (n, m, d) paths, with (m,) weights, as (n, p)."""
         sums = padded_rows((len(self.powers),), len(paths))

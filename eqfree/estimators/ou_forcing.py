@@ -42,7 +42,8 @@ def disagree(first: Estimate, second: Estimate) -> bool:
 
 def bends(paths: FloatArray, lag: int) -> FloatArray:
     """Return the second differences at ``lag``. A constant drift leaves them unchanged."""
-    return np.diff([paths[:, : -2 * lag], paths[:, lag:-lag], paths[:, 2 * lag :]], 2, axis=0)[0]
+    moves = paths[:, lag:] - paths[:, :-lag]
+    return moves[:, lag:] - moves[:, :-lag]
 
 
 def rough_memory(paths: FloatArray) -> float:

@@ -147,10 +147,12 @@ def _group_instruments(
 
 
 def _rough_solution(cross: FloatArray, response: FloatArray) -> FloatArray:
+    solution: FloatArray
     try:
-        return np.linalg.solve(cross, response)
+        solution = np.linalg.solve(cross, response)
     except np.linalg.LinAlgError:
-        return np.linalg.lstsq(cross, response)[0]
+        solution = np.linalg.lstsq(cross, response)[0]
+    return solution
 
 
 def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:

@@ -84,7 +84,7 @@ def solve_rows(
     counts = np.bincount(blocks)
     right = np.concatenate([instruments.T @ responses, np.eye(size)], axis=1)
     try:
-        solved = np.linalg.solve(*equilibrated(instruments.T @ regressors, right))
+        solved: FloatArray = np.linalg.solve(*equilibrated(instruments.T @ regressors, right))
     except np.linalg.LinAlgError:
         raise _undetermined(size) from None
     values, inverse = solved[:, :outputs].copy(), solved[:, outputs:]

@@ -47,7 +47,7 @@ def step_covariance(lags: int | IntArray, hurst: float, damping: ArrayLike) -> F
 
     ``lags`` is their number, or a rising list of them that leaves out none below ``FAR_LAG``.
     """
-    listed = np.arange(lags) if np.ndim(lags) == 0 else np.asarray(lags)
+    listed = lags if isinstance(lags, np.ndarray) else np.arange(lags)
     z = np.asarray(damping, dtype=np.float64)[..., None]
     power = 2 * hurst - 2
     series = z**SINH_ORDERS * SINH_SERIES

@@ -9,6 +9,7 @@ from eqfree.micro.model import MicroModel
 from eqfree.micro.python_runners import rows_by_label
 from eqfree.micro.request import Request
 
+# As in kernels.streams, which a worker that runs a Python model has no need to import.
 LANES = 64
 # A compiled chunk takes from about 0.2 ms, which repays a thread, to 20 ms, which keeps the bar
 # and Ctrl-C alive. Its recorded values stay within the processor's cache.

@@ -37,8 +37,8 @@ def subtract_integral(
 
 
 @typed_kernel(("f8[:,::1]", "i8[::1]"), ("f8[:,::1]",), fastmath={"reassoc", "contract"})
-def sum_squared_gaps(series: FloatArray, shifts: IntArray, sums: FloatArray) -> None:
-    """Set (k, d) ``sums`` to those of the squared gaps between entries of (d, length) series."""
+def add_squared_gaps(series: FloatArray, shifts: IntArray, sums: FloatArray) -> None:
+    """Add to (k, d) ``sums`` the squared gaps between entries of (d, length) series."""
     for axis in range(len(series)):
         early = series[axis]
         for index in range(len(shifts)):
@@ -46,4 +46,4 @@ def sum_squared_gaps(series: FloatArray, shifts: IntArray, sums: FloatArray) -> 
             for entry in range(len(late)):
                 gap = late[entry] - early[entry]
                 total += gap * gap
-            sums[index, axis] = total
+            sums[index, axis] += total
