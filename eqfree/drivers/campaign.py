@@ -15,6 +15,7 @@ from eqfree.core.errors import ConvergenceError, EqfreeError, InputError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.inputs import as_point, as_tolerance
 from eqfree.core.uncertainty import Uncertain, widened
+from eqfree.drivers.basis_bias import blind_bias, shared_bias
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import Tuner
@@ -33,8 +34,6 @@ LOGGER = logging.getLogger("eqfree")
 STOPPING_WIDENING = 2.1 / NORMAL_QUANTILE
 # The share of the wanted half-width that healing, or the basis, may leave as bias.
 BIAS_SHARE = 0.1
-# The share of the correction for curvature by which a cubic is typically off.
-UNSEEN_SHARE = 0.15
 MOST_STALLS = 4
 BOLDEST_GROWTH = 25
 # In radii. Powers of such a distance would overflow.
@@ -170,23 +169,12 @@ class Campaign:
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         """Return all the systematic error of the answer."""
         basis, healing = self.biases(surface, lambda fit: transformed(fit.drift(x), gain))
-        basis = np.hypot(basis, self._unseen_bias(surface, x, gain))
-        basis = np.maximum(basis, self.survey.misfit.error(gain))  # which a richer fit may share
+        assert self.fits is not None
+        basis = np.hypot(basis, blind_bias(self.survey, self.fits, x, gain))
+        basis = np.maximum(basis, shared_bias(self.survey, self.fits, gain))
         # A drift that moves the state by less than its last bit in one step is not simulated.
         rounding = np.abs(gain) @ np.spacing(np.abs(x)) / (self.survey.clock.dt or np.inf)
         return np.sqrt(basis**2 + np.maximum(healing, self.tuner.leftover) ** 2 + rounding**2)
-
-    def _unseen_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
-        """Allow for the next term of the basis, where the richer fit is too noisy to show it."""
-        assert self.fits is not None
-        own, richer = (transformed(fit.drift(x), gain) for fit in (surface, self.fits.richer))
-        blindness = np.sqrt(np.maximum(richer.noise**2 - 1.5 * own.noise**2, 0.0))
-        batch = self.survey.pool.largest
-        singles = batch.bursts.paths[: len(batch.bursts) - 2 * batch.groups]
-        visited = singles[:: len(singles) // 256 + 1].reshape(-1, x.size)
-        linear = surface.value(x) + surface.slope(x) @ (visited.mean(axis=0) - x)
-        correction = np.abs(gain @ (surface.value(visited).mean(axis=0) - linear))
-        return np.min([UNSEEN_SHARE * correction, blindness, 0.8 * own.noise], axis=0)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
         """Change the survey if a clear bias takes too much of the goal; say whether it changed."""
@@ -199,11 +187,13 @@ class Campaign:
         wild = (richer.noise > 2 * own.noise).any()
         cheap = (richer.noise < 1.1 * own.noise).all()
         basis = (own.bias_against(richer, 2.0 if cheap else 25.0 if wild else 9.0) / goal).max()
-        basis = max(basis, (survey.misfit.error(gain) / (2 * goal)).max())
+        basis = max(basis, (shared_bias(survey, fits, gain) / (2 * goal)).max())
         healing = (own.bias_against(later, 9.0) / goal).max()
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
-        # Shorter bursts cure any misfit, but are a loss unless those run so far were cheap.
-        brief = survey.cancelling.is_strong or (survey.level and basis > 2 * limit)
+        # Shorter bursts cure any misfit. A richer basis keeps the bursts run so far, but its own
+        # misfit shows only while groups stay together.
+        trusted = not (survey.level or survey.by_parting((0, 1)))
+        brief = survey.cancelling.is_strong or (not trusted and basis > 2 * limit)
         if not (
             (basis > limit and brief and tuner.shorten())
             or (basis > limit and tuner.enrich())
@@ -286,6 +276,8 @@ class Campaign:
         if may_restart and tuner.unsettled_rounds > 1 and tuner.lengthen(activity):
             return noisy, False
         if may_restart and tuner.adapt_length(activity, spent):
+            return noisy, False
+        if may_restart and tuner.make_local(surface, activity, spent):
             return noisy, False
         tuner.require_separation(activity)
         if survey.missing_groups(1):

@@ -30,7 +30,7 @@ from eqfree.drivers.survey_diffusion import diffusion_at
 from eqfree.drivers.tuning import Tuner
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
-from eqfree.estimators.surface import Surface, separation_bias
+from eqfree.estimators.surface import Surface, separation_bias, separation_deviations
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 
@@ -120,13 +120,16 @@ def _summary(search: Search, converged: bool) -> Root:
         return attrs.evolve(root, section=drift_section(search, surface, surface.basis.centre))
     x, scales = root.x.value, survey.scales
     jacobian = search.jacobian(surface, x, careful=converged or campaign.fits is not None)
-    jacobian = jacobian.with_bias(
-        separation_bias(jacobian.value, scales.healing, survey.clock.step)
-    )
+    times = scales.healing, survey.clock.step
+    blur = separation_deviations(jacobian.value, surface.basis.scale, *times)
+    deviations = np.concatenate([jacobian.all_deviations(), blur])
+    jacobian = jacobian.with_bias(separation_bias(jacobian.value, *times))
     quantile = STOPPING_WIDENING * jacobian.quantile().max()
-    rates, frequencies = rates_and_frequencies(jacobian.value, jacobian.all_deviations(), quantile)
+    rates, frequencies = rates_and_frequencies(jacobian.value, deviations, quantile)
     try:
-        diffusion = diffusion_at(survey, surface, x) if survey.pool.batches else unknown
+        diffusion = (
+            diffusion_at(survey, surface, x, root.x.stderr) if survey.pool.batches else unknown
+        )
     except ScaleError:
         if converged:
             raise

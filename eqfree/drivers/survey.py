@@ -8,6 +8,7 @@ from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
+from eqfree.core.variables import box
 from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import edge_starts, pulled_inside, widest_radius
@@ -184,7 +185,11 @@ class Survey:
 
     def try_cancelling(self) -> None:
         """Cancel the noise of all later bursts, if a trial shows a gain. Plain ones are let go."""
-        self.cancelling = Cancelling.tried(self.sampler, self.centre, self.clock, self.healing)
+        # The noise may die out on a bound, so the trial keeps half a radius from any.
+        low, high = box(self.sampler.variables(self.dimension))
+        inner = np.clip(self.centre, low + self.radius / 2, high - self.radius / 2)
+        point = pulled_inside(self.sampler, self.centre, inner[None])[0]
+        self.cancelling = Cancelling.tried(self.sampler, point, self.clock, self.healing)
         if self.cancelling.method:
             self.pool = Pool()
 

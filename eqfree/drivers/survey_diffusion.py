@@ -8,6 +8,7 @@ from eqfree.core.basis import monomial_powers
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.local_fit import LagCurve
+from eqfree.core.uncertainty import widened
 from eqfree.drivers.pilot import noise_of
 from eqfree.drivers.survey import Survey
 from eqfree.estimators.displacement import measure_displacement
@@ -43,8 +44,13 @@ def mean_diffusion(survey: Survey, surface: Surface, estimator: Estimator) -> Es
     return checked_diffusion(estimator, residuals) if residuals else _zero(survey)
 
 
-def diffusion_at(survey: Survey, surface: Surface, x: FloatArray) -> Estimate:
-    """Estimate the diffusion at a point. The groups show how it varies with the state."""
+def diffusion_at(
+    survey: Survey, surface: Surface, x: FloatArray, error: FloatArray | None = None
+) -> Estimate:
+    """Estimate the diffusion at a point, whose place has this standard ``error``.
+
+    The groups show how it varies with the state.
+    """
     healed, residuals = _noise(survey, surface, RESULT_BURSTS)
     if residuals is None:
         return _zero(survey)
@@ -53,6 +59,8 @@ def diffusion_at(survey: Survey, surface: Surface, x: FloatArray) -> Estimate:
     basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, 2, 1))
     variation = fit_variation(groups, surface.residuals(groups), basis, x, survey.healing, healed)
     estimate = diffusion_at_point(survey.estimator, residuals, variation)
+    if variation and error is not None:
+        estimate = widened(estimate, variation.over(error))
     jacobian, step = surface.jacobian(x), survey.clock.step
     # The trapezoid rule misses what the noise does within a recorded step.
     blur = np.abs(jacobian.value @ jacobian.value) * step / 6

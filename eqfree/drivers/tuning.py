@@ -31,6 +31,8 @@ MOST_WIDENING = 4.0
 LATTICE_REACH = 15.0
 # The activity from curvature alone past which a cubic may fit poorly.
 CURVED = 0.25
+# A bend at the edge of this share of the slope, and a final error of the slope that leaves room.
+BENT, SPARE_SLOPE = 0.2, 0.11
 # Shares of the drift's change that a fit may miss. Doubling the bursts about trebles the share.
 FAIR_FIT, POOR_FIT = 0.05, 0.2
 # Extra groups with which longer bursts are tested again, once their slope has wandered.
@@ -287,6 +289,18 @@ class Tuner:
             self._change_length(2.0)
             return True
         return False
+
+    def make_local(self, surface: Surface, activity: Activity, spent: float) -> bool:
+        """Halve bursts whose groups part across a bent drift, if the slope can spare the precision.
+
+        Noisy differences would hide much of the misfit of so wide a design.
+        """
+        survey = self.survey
+        bent = survey.by_parting((0, 1)) > 0.5 and activity.least_bend > BENT * activity.linear
+        cheap = spent < 0.5 and survey.healing < survey.clock.rows / 8
+        if not (bent and cheap and survey.lifts_finely(survey.pool.largest)):
+            return False
+        return slope_error(surface, survey.centre) * spent**0.5 < SPARE_SLOPE and self.shorten()
 
     def _change_length(self, factor: float) -> None:
         survey = self.survey

@@ -103,7 +103,7 @@ def zero_with_interval(surface: Surface, x: FloatArray, widening: float) -> Zero
 
 
 def transformed(drift: Uncertain, gain: FloatArray) -> Uncertain:
-    return Uncertain(gain @ drift.value, drift.deviations @ gain.T, drift.freedom)
+    return Uncertain(drift.value @ gain.T, drift.deviations @ gain.T, drift.freedom)
 
 
 def significance(drift: Uncertain) -> float:

@@ -34,11 +34,19 @@ class Variation:
     mean, shift : (d, d)
     clear : (d,) array
         The variables whose noise plainly depends on the state.
+    gradient : (d, d, d) array
+        The diffusion's derivative along each variable.
     """
 
     mean: FloatArray
     shift: Uncertain
     clear: BoolArray
+    gradient: FloatArray
+
+    def over(self, distances: FloatArray) -> FloatArray:
+        """Return how much the diffusion clearly changes over (d,) independent distances."""
+        change = np.linalg.norm(self.gradient * distances[:, None, None], axis=0)
+        return change * (self.clear[:, None] | self.clear)
 
 
 def fit_variation(
@@ -67,7 +75,8 @@ def fit_variation(
     entries = np.arange(dimension**2).reshape(dimension, dimension)
     shift = Uncertain(both.value[entries], both.deviations[:, entries], fitted.freedom)
     varies = clear[np.diag(entries)] | clear[dimension**2 :]
-    return Variation((mean @ fitted.values)[entries], shift, varies)
+    gradient = (basis.gradient(x).T @ fitted.values)[:, entries]
+    return Variation((mean @ fitted.values)[entries], shift, varies, gradient)
 
 
 def diffusion_at_point(

@@ -92,6 +92,23 @@ def separation_bias(jacobian: FloatArray, healing: float, step: float) -> FloatA
     over, to the slow one. The trapezoid rule adds a second-order error.
     """
     square = jacobian @ jacobian
-    # The coupling to the fast variables may be stronger than the slow rate shows.
-    coupling = np.abs(jacobian) * min(healing / step, 4) / 200
+    coupling = np.abs(jacobian) * _coupling(healing, step)
     return coupling + np.abs(square) * healing / 8 + np.abs(square @ jacobian) * step**2 / 12
+
+
+def separation_deviations(
+    jacobian: FloatArray, scale: FloatArray, healing: float, step: float
+) -> FloatArray:
+    """Return the same errors as (k, d, d) deviations, for the eigenvalues.
+
+    Each is a matrix times the Jacobian, so a slow rate beside a fast one keeps its own precision.
+    """
+    dimension, square = len(jacobian), jacobian @ jacobian
+    units = np.eye(dimension**2).reshape(-1, dimension, dimension) * scale[:, None] / scale
+    coupling = units @ jacobian * _coupling(healing, step)
+    return np.concatenate([coupling, [square * healing / 8, square @ jacobian * step**2 / 12]])
+
+
+def _coupling(healing: float, step: float) -> float:
+    """The coupling to the fast variables may be stronger than the slow rate shows."""
+    return min(healing / step, 4) / 200

@@ -127,3 +127,16 @@ def test_a_root_near_an_absorbing_bound_is_not_moved_onto_it():
     model = eq.load_model("dying-epidemic", infection=1.02)
     truth = optimize.brentq(model.limit_drift, 0.001, 1)
     assert search(model, 0.05, 0.002).x.covers(truth).all()
+
+
+def test_a_slow_rate_beside_a_fast_one_keeps_its_precision():
+    root = search(eq.load_model("stiff-valley"), [0.3, 0.4], 0.01)
+    assert_near(root.rates, [-1, -100])
+    assert root.rates.half_width[0] < 0.05
+
+
+def test_the_diffusion_allows_for_the_error_of_the_root():
+    root = search(eq.load_model("noise-cliff"), 0.2, 0.04)
+    assert_near(root.diffusion, 0.42**2)
+    # The diffusion's slope at the root is 1.28.
+    assert root.diffusion.stderr[0, 0] > 0.8 * root.x.stderr[0]
