@@ -1,6 +1,9 @@
-"""Models whose bifurcation diagrams are known."""
+"""Models whose bifurcation diagrams are known. Each ``limit_drift`` is exact."""
+
+import math
 
 import attrs
+import numpy as np
 
 import eqfree as eq
 
@@ -24,3 +27,65 @@ class Brusselator(eq.ReactionNetwork):
 
     def restrict(self, z):
         return z[0] / self.size, z[1] / self.size
+
+    def limit_drift(self, x):
+        return np.dot(self.propensities(self.size * x, 0.0), self.stoichiometry) / self.size
+
+
+class Written(eq.SDEModel):
+    """An SDE with no hidden variables."""
+
+    def limit_drift(self, x):
+        return np.array(self.drift(x, 0.0))
+
+
+@attrs.frozen(kw_only=True)
+class Toggle(Written):
+    """Two genes that repress each other. The symmetric state splits at a = 2."""
+
+    a: float = 1.3
+    dt: float = 0.02
+
+    def drift(self, z, t):
+        return self.a / (1 + z[1] ** 2) - z[0], self.a / (1 + z[0] ** 2) - z[1]
+
+    def noise(self, z, t):
+        return 0.05, 0.05
+
+
+@attrs.frozen(kw_only=True)
+class Rotor(Written):
+    """A driven phase. Its roots form a loop round the circle, with folds at w = -1 and 1."""
+
+    w: float = 0.2
+    dt: float = 0.02
+
+    variables = (eq.Variable("phase", period=2 * math.pi),)
+
+    def drift(self, z, t):
+        return (self.w - math.sin(z[0]),)
+
+    def noise(self, z, t):
+        return (0.15,)
+
+
+@attrs.frozen(kw_only=True)
+class Subcritical(eq.MicroModel):
+    """Plain NumPy. The outer branch folds twice at r = -1/4, and meets x = 0 at r = 0."""
+
+    r: float = 0.3
+    sigma: float = 0.05
+    dt: float = 0.01
+    bursts_per_call: int = 512
+
+    def limit_drift(self, x):
+        square = x * x
+        return x * (self.r + square - square * square)
+
+    def simulate_many(self, starts, times, rng):
+        x, path = starts, [starts]
+        for steps in np.diff(self.step_counts(times)):
+            for kick in self.sigma * self.dt**0.5 * rng.normal(size=(steps, *x.shape)):
+                x = x + self.dt * self.limit_drift(x) + kick
+            path.append(x)
+        return np.stack(path, axis=1)

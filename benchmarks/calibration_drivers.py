@@ -91,8 +91,7 @@ def enzyme_path(sampler):
 
 
 def trace(case, sampler):
-    options = {"tol": case.tol, "parameter_tol": case.parameter_tol}
-    events = eq.trace_branch(sampler, case.x0, case.parameter, case.bounds, **options).events
+    events = eq.trace_branch(sampler, case.x0, case.parameter, case.bounds, tol=case.tol).events
     kinds = sorted(event.kind for event in events)
     is_right = kinds == sorted(kind for kind, _ in case.events)
     yield "count", np.array([0 if is_right else np.inf])

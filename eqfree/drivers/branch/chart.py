@@ -5,7 +5,8 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import standard_error
-from eqfree.core.uncertainty import Uncertain
+from eqfree.core.estimate import Estimate
+from eqfree.core.uncertainty import Uncertain, widened
 from eqfree.drivers.branch.aims import Aim
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.design import ChartTuner
@@ -80,8 +81,13 @@ class Chart:
             or lies_outside(self.tuner.survey, solution)
         ):
             return None
-        answer = self.measure(solution, aim.rows(solution)).estimate(STOPPING_WIDENING)
+        answer = interval(self.measure(solution, aim.rows(solution)))
         return solution, float(answer.half_width.max())
+
+
+def interval(answer: Uncertain) -> Estimate:
+    """Return the interval that a campaign holds to its tolerance."""
+    return widened(attrs.evolve(answer, bias=0.0).estimate(STOPPING_WIDENING), answer.bias)
 
 
 def leaning(own: Uncertain, richer: Uncertain) -> Uncertain:

@@ -232,7 +232,7 @@ class Charting(Campaign):
         noise = standard_error(jets(surface, survey.clock.length, middle, fitted.deviations))
         effects = np.abs(np.linalg.pinv(jet[:, 1:])) @ noise
         off = not self.aim.exists and survey.count >= FIRST_BURSTS and self._is_off(surface)
-        if survey.count >= FIRST_BURSTS and self._widen():
+        if self.aim.exists and survey.count >= FIRST_BURSTS and self._widen():
             return None
         if off or (not self.solution and effects.max() < (0.01 if self.aim.exists else 0.05)):
             tuner.require_separation(activity)
@@ -259,7 +259,7 @@ class Charting(Campaign):
         errors = solution.surface.drift(solution.point).deviations @ self._gain(solution).T
         value, slope = np.square([errors, own.deviations - errors]).sum(axis=1)
         # A group costs three bursts, and tells as much of the drift's value as one.
-        share, shares = 3 * survey.pool.groups / len(survey.pool), SHARES[:, None]
+        share, shares = survey.share_in_groups, SHARES[:, None]
         variances = value * (1 - 2 * share / 3) / (1 - 2 * shares / 3) + slope * share / shares
         limiting = (value + slope).argmax()
         self.rests_on_slopes = bool(slope[limiting] > 3 * value[limiting])
@@ -268,11 +268,11 @@ class Charting(Campaign):
         self.saving = min(worst.min() / max((value + slope).max(), 1e-300), 1.0)
 
     def _widen(self) -> bool:
-        """Lengthen the lever on an event's slopes. The place of a flat fold gains as its square."""
+        """Lengthen the lever on slopes. The place of a flat fold gains as its square."""
         survey = self.survey
-        if not (self.aim.exists and self.may_widen) or survey.noiseless or survey.banked:
+        if not self.may_widen or survey.noiseless or survey.banked:
             return False
-        if not self.tuner.widen(self.scale):
+        if not self.tuner.widen(self.scale, state=self.aim.exists or self.aim.needs_slopes):
             return False
         self.plan(survey.count, 0.75)
         return True
@@ -287,7 +287,7 @@ class Charting(Campaign):
     def plan_towards(self, needed: float, gain: FloatArray) -> None:
         """Aim a little past the need. A branch has many charts, and each round refits one."""
         survey = self.survey
-        share, grouped = survey.group_share(), 3 * survey.pool.groups / len(survey.pool)
+        share, grouped = survey.group_share(), survey.share_in_groups
         super().plan_towards(needed * self.saving, gain)
         total = np.clip(1.1 * needed * self.saving, 1.2 * survey.count, 16 * survey.count)
         more = total - survey.count

@@ -10,10 +10,9 @@ from eqfree.core.results.branch import Event
 from eqfree.drivers.branch.aims import EventAim, PointAim
 from eqfree.drivers.branch.atlas import CHEAP_BURSTS, Atlas
 from eqfree.drivers.branch.chart import Chart
-from eqfree.drivers.branch.junctions import CLEARANCE, Junction, Lookout
+from eqfree.drivers.branch.junctions import Junction, Lookout
 from eqfree.drivers.branch.readings import read_event, read_station
 from eqfree.drivers.branch.station import Crossing, Miss, Station, Step
-from eqfree.drivers.branch.walk import LONGEST
 
 # To find the way, a point is needed to this share of a step, but no closer than this share of the
 # diagram, or of a chart: the tangent comes from slopes, so noise in the place hardly turns it.
@@ -39,17 +38,14 @@ class ChartCorrector:
     def correct(self, origin: Station, step: Step) -> Station | Miss | Crossing:
         self.atlas.scale = np.append(step.scale[:-1] * step.zoom, step.scale[-1])
         junction = self.lookout.ahead(origin, step, origin.local.chart)
-        if junction and not junction.open:
-            # Ever shorter steps towards a branch point cost ever more.
-            length = max(step.length, LONGEST * (origin.local.chart.bursts > CHEAP_BURSTS))
-            if junction.distance(origin, step.scale) < (1 + CLEARANCE) * length:
-                return junction.crossing(origin, step)
+        if junction and (verdict := junction.before_step(origin, step)):
+            return verdict
         outcome = self._step(origin, step, junction)
         if not junction and (junction := self.lookout.ahead(origin, step, self.atlas.latest)):
+            if verdict := junction.before_step(origin, step):
+                return verdict
             outcome = self._step(origin, step, junction) if junction.open else outcome
-        if not junction or junction.open or junction.is_approached(outcome, step):
-            return outcome
-        return junction.crossing(origin, step)
+        return junction.after_step(origin, step, outcome) if junction else outcome
 
     def _step(self, origin: Station, step: Step, junction: Junction | None) -> Station | Miss:
         chart = origin.local.chart

@@ -19,8 +19,8 @@ from eqfree.drivers.tuning import MOST_GROWTH, Tuner
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
-# An event whose place rests on slopes may widen its design up to this share.
-EVENT_REACH = 0.32
+# An answer that rests on slopes may widen its design up to this share.
+FULL_REACH = 0.32
 # Fitting costs the same for a burst of any length, so where many are needed they are made long.
 SHORT_ACTIVITY, LONGEST_ACTIVITY = 0.2, 1.2
 
@@ -64,6 +64,15 @@ class ChartSurvey(Survey):
         point = np.clip(self.centre, low + margin, high - margin)
         return pulled_inside(self.sampler, self.centre, point[None])[0]
 
+    @property
+    def share_in_groups(self) -> float:
+        return 3 * self.pool.groups * self.copies / len(self.pool)
+
+    def unseen_noise(self, gain: FloatArray) -> FloatArray:
+        """Add up the variables' own allowances, which are all that a finished chart keeps."""
+        each = super().unseen_noise(np.eye(self.dimension))
+        return np.linalg.norm(gain * each, axis=1)
+
     def group_share(self) -> float:
         return max(super().group_share(), self.least_share)
 
@@ -82,10 +91,13 @@ class ChartTuner(Tuner):
     ----------
     reach
         The share of the diagram that ``floor`` stands for.
+    levered
+        Whether the state's radius is already wider than the noise asks, for the sake of slopes.
     """
 
     survey: ChartSurvey
     reach: float
+    levered: bool = False
     _wandering: tuple[Fits, bool] | None = attrs.field(default=None, init=False)
 
     @property
@@ -113,7 +125,7 @@ class ChartTuner(Tuner):
             lever = (old.radius / scale)[:-1].max() * old.by_parting((1.0, 2.5)) / WIDEST_REACH
             floor[-1] *= np.clip(lever, 1.0, LONGEST_LEVER)
             if slopes:
-                wider = old.by_parting((1.0, 2.0)) * reach / WIDEST_REACH
+                wider = (1.0 if self.levered else old.by_parting((1.0, 2.0))) * reach / WIDEST_REACH
                 floor[:-1] = np.maximum(floor, wider * old.radius)[:-1]
         survey.move(centre, np.maximum(floor, ~self.at_floor * np.append(old.radius[:-1], 0)))
         return attrs.evolve(
@@ -121,6 +133,7 @@ class ChartTuner(Tuner):
             survey=survey,
             floor=floor,
             reach=reach,
+            levered=slopes,
             # What neighbours showed of the fast variables fades: they change along the branch.
             least_healing=0.75 * self.least_healing,
             lengthenings=0,
@@ -141,14 +154,15 @@ class ChartTuner(Tuner):
             self._wandering = fits, super().slope_wanders(fits, x)
         return self._wandering[1]
 
-    def widen(self, scale: FloatArray) -> bool:
-        """Double the radius, as far as a diagram of size ``scale`` and the domain leave room."""
+    def widen(self, scale: FloatArray, state: bool) -> bool:
+        """Double the radius in the parameter, and maybe the state, if the diagram leaves room."""
         survey = self.survey
-        ceiling = np.minimum(_extent(EVENT_REACH, scale), widest_radius(survey.sampler, scale.size))
+        ceiling = np.minimum(_extent(FULL_REACH, scale), widest_radius(survey.sampler, scale.size))
+        ceiling[:-1] *= state
         radius = np.maximum(np.minimum(2 * survey.radius, ceiling), survey.radius)
-        if (radius < 1.4 * survey.radius)[:-1].all():
+        if (radius < 1.4 * survey.radius).all():
             return False
-        self.floor = radius
+        self.floor = np.where(radius > survey.radius, radius, self.floor)
         survey.move(survey.centre, radius)
         return True
 

@@ -10,7 +10,6 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.drivers.branch import conditions
 from eqfree.drivers.branch.aims import CLEAR_LEVEL, EventAim, SaddleAim
 from eqfree.drivers.branch.atlas import CHEAP_BURSTS, Atlas
 from eqfree.drivers.branch.chart import Chart
@@ -18,13 +17,14 @@ from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.readings import Local, is_open
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import LOST, Crossing, Miss, Station, Step, angle
+from eqfree.drivers.branch.walk import LONGEST
 from eqfree.drivers.domain import pulled_inside
 
 # In radii: how far off a chart can show a saddle, and the standard error of a credible one.
 SIGHT, BLURRED = 1.3, 0.4
-# In radians: how far a tangent may point from a saddle that lies ahead, and from one that the
-# branch still runs straight towards.
-AHEAD, STRAIGHT = 1.0, 0.3
+# In radians: how far a tangent may point from a saddle that the branch is aimed at. More is allowed
+# where a closer look would be dear.
+AIMED, AHEAD = 0.4, 0.8
 # In steps: no station is placed nearer than this before a branch point.
 CLEARANCE = 0.5
 # A branch runs along the domain's edge if it leaves it by under this share of what the other does.
@@ -54,14 +54,30 @@ class Junction:
         low, high = self.chart.tuner.survey.sampler.parameter.bounds or (-np.inf, np.inf)
         margin = self.saddle.metric[-1]
         within = low - margin < self.point[-1] < high + margin
-        return self.open or (bool(within) and self.bearing(origin, step.scale) < AHEAD)
+        return self.open or (bool(within) and self.bearing(origin, step.scale) < np.pi / 2)
 
-    def distance(self, station: Station, scale: FloatArray) -> float:
-        return float(np.linalg.norm((self.point - station.point) / scale))
+    def before_step(self, origin: Station, step: Step) -> Crossing | Miss | None:
+        """Return what takes the place of a step that would come too near, if it would."""
+        if self.open:
+            return None
+        distance = np.linalg.norm((self.point - origin.point) / step.scale)
+        # Ever shorter steps towards a branch point cost ever more.
+        dear = origin.local.chart.bursts > CHEAP_BURSTS
+        if self.bearing(origin, step.scale) < (AHEAD if dear else AIMED):
+            reach = (1 + CLEARANCE) * max(step.length, dear * LONGEST)
+            return self._crossing(origin, step) if distance < reach else None
+        # The branch may yet bend towards it, or pass it by.
+        return Miss.CROWDED if step.length > (1 - CLEARANCE) * distance else None
 
-    def is_approached(self, outcome: Station | Miss, step: Step) -> bool:
-        """Say whether a step has ended on the way here, and not on a corner."""
-        return isinstance(outcome, Station) and self.bearing(outcome, step.scale) < STRAIGHT
+    def after_step(
+        self, origin: Station, step: Step, outcome: Station | Miss
+    ) -> Station | Miss | Crossing:
+        """Cross, if a branch that was aimed here has now been lost in noise, or has turned away."""
+        if self.open or self.bearing(origin, step.scale) > AIMED:
+            return outcome
+        if isinstance(outcome, Station) and self.bearing(outcome, step.scale) < AIMED:
+            return outcome
+        return self._crossing(origin, step)
 
     def drift_weights(self) -> FloatArray:
         """Return the combination of the drift whose error must be under 1 to keep the gap open."""
@@ -69,7 +85,7 @@ class Junction:
         null = solution.others[:-1] * solution.length / solution.radius[:-1]
         return null * CLEAR_LEVEL / abs(self.saddle.level)
 
-    def crossing(self, origin: Station, step: Step) -> Crossing | Miss:
+    def _crossing(self, origin: Station, step: Step) -> Crossing | Miss:
         """Return the way on for a walk from ``origin``."""
         solution, sampler = self.saddle.solution, self.chart.tuner.survey.sampler
         onward, other = self.saddle.lines(self.point - origin.point, step.scale)
@@ -130,14 +146,16 @@ class Lookout:
         if not chart.fits or (np.abs(step.guess - survey.centre) > 2 * SIGHT * survey.radius).any():
             return None
         guess = np.clip(step.guess, survey.centre - survey.radius, survey.centre + survey.radius)
-        surface, length = chart.fits.main, survey.clock.length
-        solution = conditions.solve(conditions.branch_point, surface, length, guess)
-        if not solution or np.abs(solution.place).max() > SIGHT:
-            return None
-        if solution.on(surface, solution.rows(0, guess.size)).noise.max() > BLURRED:
-            return None
-        junction = self._junction(chart, solution)
-        return junction if junction and junction.matters(origin, step) else None
+        surface = chart.fits.main
+        for start in (guess, survey.centre)[: 1 + bool((guess != survey.centre).any())]:
+            solution = SaddleAim().solve(surface, survey.clock.length, start)
+            if not solution or np.abs(solution.place).max() > SIGHT:
+                continue
+            if solution.on(surface, solution.rows(0, guess.size)).noise.max() > BLURRED:
+                continue
+            if (junction := self._junction(chart, solution)) and junction.matters(origin, step):
+                return junction
+        return None
 
     def _study(self, hint: Junction) -> Junction | None:
         """Settle a gap on fresh bursts: a walk keeps the fits whose noise made its way easy.

@@ -11,7 +11,7 @@ from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
 from eqfree.drivers.branch.aims import PointAim, across_rows, jacobian_rows
 from eqfree.drivers.branch.brackets import SIGNIFICANT, spectral_tests, sure_sign
-from eqfree.drivers.branch.chart import Chart
+from eqfree.drivers.branch.chart import Chart, interval
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import Station
@@ -72,7 +72,7 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
     return Station(
         point=point,
         tangent=solution.others * solution.radius,
-        across=across.estimate(STOPPING_WIDENING).half_width,
+        across=interval(across).half_width,
         x=_within_bounds(chart, _at_fixed_parameter(chart, solution)),
         rates=rates,
         frequencies=frequencies,
@@ -80,8 +80,15 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
         determinant=sure_sign(tests[0], errors[0]),
         pairs=sure_sign(tests[1], errors[1]) if size > 2 else 1,
         wobble=float(np.linalg.norm(turning.stderr)),
+        bend=_bend(solution, solution.others) * solution.radius,
         local=Local(chart, aim, tests, jacobian.estimate()),
     )
+
+
+def _bend(solution: Solution, tangent: FloatArray) -> FloatArray:
+    """Return the second derivative of the branch along a tangent, in the units of the design."""
+    second = np.einsum("i,idj,j->d", tangent, solution.slopes[:, :, 1:], tangent)
+    return np.linalg.lstsq(np.vstack([solution.jet[:, 1:], tangent]), np.append(-second, 0))[0]
 
 
 def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:
@@ -92,10 +99,9 @@ def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:
     """
     size, radius = solution.radius.size, solution.radius
     tangent = solution.others / np.linalg.norm(solution.others)
-    second = np.einsum("i,idj,j->d", tangent, solution.slopes[:, :, 1:], tangent)
-    bend = np.linalg.lstsq(np.vstack([solution.jet[:, 1:], tangent]), np.append(second, 0))[0]
+    bend = _bend(solution, tangent)
     rows = across_rows(solution, radius)
-    shift = chart.measure(solution, rows[-1:]).estimate(STOPPING_WIDENING).half_width[0]
+    shift = interval(chart.measure(solution, rows[-1:])).half_width[0]
     slope, room = abs(tangent[-1]), 2 * abs(bend[-1]) * shift
     # The secant's slope, towards the fold. Past it, the interval spans both sheets.
     if slope**2 > room:
@@ -104,7 +110,7 @@ def _at_fixed_parameter(chart: Chart, solution: Solution) -> Estimate:
         secant = room / 2 / max(slope + np.sqrt(slope**2 + room), 1e-300)
     slide = np.outer(tangent[:-1], rows[-1]) / np.copysign(max(secant, 1e-12), tangent[-1])
     errors = chart.measure(solution, radius[: size - 1, None] * (rows[:-1] - slide))
-    return attrs.evolve(errors, value=solution.point[:-1]).estimate(STOPPING_WIDENING)
+    return interval(attrs.evolve(errors, value=solution.point[:-1]))
 
 
 def _within_bounds(chart: Chart, x: Estimate) -> Estimate:
@@ -122,7 +128,7 @@ def read_event(
     size, radius = solution.radius.size, solution.radius
     errors = chart.measure(solution, radius[:, None] * solution.rows(0, size))
     centre = solution.surface.basis.centre
-    place = attrs.evolve(errors, value=centre + errors.value).estimate(STOPPING_WIDENING)
+    place = interval(attrs.evolve(errors, value=centre + errors.value))
     x, scales = _within_bounds(chart, place[:-1]), chart.tuner.survey.scales
     scales = attrs.evolve(scales, radius=scales.radius[:-1])
     event = Event(kind=kind, parameter=place[-1], x=x, scales=scales)
@@ -130,10 +136,9 @@ def read_event(
         last = chart.measure(solution, solution.rows(size, 1))
         if sure_sign(last.value[0], last.stderr[0]) < 1:
             return None
-        frequency = Uncertain(last.value, last.deviations, last.freedom, last.bias)
         # The trapezoid rule turns an angle w h into 2 tan(w h / 2).
         blur = last.value**3 / chart.tuner.survey.clock.rows**2 / 12
-        estimate = frequency.with_bias(blur).estimate(STOPPING_WIDENING)[0]
+        estimate = interval(last.with_bias(blur))[0]
         per_time = np.array(attrs.astuple(estimate)) / solution.length
         return attrs.evolve(event, frequency=Estimate(*per_time))
     if kind != "branch":

@@ -35,6 +35,8 @@ class Station:
         tests of ``brackets.spectral_tests``.
     wobble
         The standard error of the tangent's direction, as an angle.
+    bend : (d + 1,) array
+        The rate at which ``tangent`` changes along itself, if that is known.
     local
         Whatever the corrector wants to find again when it steps from here.
     """
@@ -49,6 +51,7 @@ class Station:
     determinant: int
     pairs: int
     wobble: float = 0.0
+    bend: FloatArray | None = None
     local: Any = None
 
     @classmethod
@@ -67,6 +70,14 @@ class Station:
             pairs=0,
             local=local,
         )
+
+    def flattens(self, scale: FloatArray) -> bool:
+        """Say whether the branch is known to turn towards the parameter's axis."""
+        if self.bend is None:
+            return False
+        tangent, bend = self.tangent / scale, self.bend / scale
+        across = bend - tangent * (tangent @ bend) / (tangent @ tangent)
+        return bool(across[-1] * tangent[-1] > 0)
 
     def reversed(self) -> Self:
         return attrs.evolve(self, tangent=-self.tangent, heading=-self.heading)
@@ -108,6 +119,7 @@ class Miss(enum.Enum):
 
     ABSENT = "no root lies just ahead, even for a very short step"
     VAGUE = "the noise hides where it goes"
+    CROWDED = "another branch comes too close to tell the two apart"
     OUTSIDE = "it leaves the model's domain"
 
 

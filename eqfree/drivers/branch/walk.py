@@ -172,7 +172,7 @@ class Walk:
                 return "domain"
             if outcome is Miss.VAGUE:
                 patience *= 4
-            elif outcome is Miss.OUTSIDE or not self._zoom_in(origin):
+            elif outcome is not Miss.ABSENT or not self._zoom_in(origin):
                 self._length /= 2
             if self._length < SHORTEST or patience > MOST_PATIENCE:
                 raise self._lost(origin, outcome.value)
@@ -184,6 +184,10 @@ class Walk:
         """
         tangent = origin.tangent / self.scale() / self._distance(origin.tangent)
         rise = np.linalg.norm(tangent[:-1])
+        if origin.flattens(self.scale()):
+            # The turn is an extremum of x, which magnifying would sharpen.
+            self._zoom = max(self._zoom / 2, 1.0)
+            return False
         # On a branch that has been level all along, a rise is noise that leads off at a crossing.
         noise = np.median([station.across for station in (origin, *self.stations)], axis=0)
         level = (self.spans() < LEVEL * noise)[:-1].all()
