@@ -21,11 +21,11 @@ def dense_labels(groups: IntArray) -> IntArray:
     return labels
 
 
-def group_sums(values: FloatArray, labels: IntArray) -> FloatArray:
-    """Add up the rows that share a dense label."""
-    flat = np.asarray(values, dtype=np.float64).reshape(len(labels), -1)
-    sums = np.zeros((labels.max() + 1, flat.shape[1]))
-    kernels.add_rows(flat, np.ascontiguousarray(labels), sums)
+def group_sums(values: FloatArray, labels: IntArray, *, from_start: bool = False) -> FloatArray:
+    """Add up the rows that share a dense label; ``from_start``, the changes along paths."""
+    rows = np.asarray(values, dtype=np.float64).reshape((*values.shape, 1, 1)[:3])
+    sums = np.zeros((labels.max() + 1, *rows.shape[1:]))
+    kernels.add_rows(rows, np.ascontiguousarray(labels), from_start, sums)
     return sums.reshape(-1, *values.shape[1:])
 
 

@@ -1,6 +1,7 @@
 """Regressing what bursts did on a basis, integrated along their paths."""
 
 from collections.abc import Callable, Iterator
+from typing import TypeGuard
 
 import attrs
 import numpy as np
@@ -46,6 +47,11 @@ def cut_into_pieces(bursts: Bursts, lag: int, length: int, independent: bool) ->
     return Pieces.from_checked(times, paths, starts, groups, bursts.variables, bursts.provenance)
 
 
+def _has_kernels(basis: Basis, bursts: Bursts) -> TypeGuard[Monomials | Hierarchy]:
+    # Kernels do not check bounds, so a basis of other variables must not reach them.
+    return isinstance(basis, Monomials | Hierarchy) and basis.centre.size == bursts.dimension
+
+
 def _basis_values(bursts: Bursts, basis: Basis) -> Iterator[tuple[slice, FloatArray]]:
     """Yield runs of bursts, with the basis along their paths as (p, bursts, m)."""
     functions = basis(bursts.paths[0, 0]).size
@@ -64,7 +70,7 @@ def path_integrals(bursts: Bursts, basis: Basis) -> FloatArray:
     weights = np.convolve(bursts.times[1:] - bursts.times[:-1], [0.5, 0.5])
     lean = bursts.euler_dt / 2
     weights[0], weights[-1] = weights[0] + lean, weights[-1] - lean
-    if isinstance(basis, Monomials | Hierarchy):
+    if _has_kernels(basis, bursts):
         return basis.sums_along(bursts.paths, weights)
     return np.concatenate([(values @ weights).T for _, values in _basis_values(bursts, basis)])
 
@@ -77,7 +83,7 @@ def compensate(bursts: Bursts, basis: Basis, coefficients: FloatArray) -> Bursts
     count, rows, dimension = bursts.paths.shape
     padding = padded_rows((rows, dimension), count)
     values = padding[:, :, :count]
-    if isinstance(basis, Monomials | Hierarchy):
+    if _has_kernels(basis, bursts):
         basis.combine_along(bursts.paths, coefficients, padding)
     else:
         for run, terms in _basis_values(bursts, basis):
@@ -147,12 +153,11 @@ def _group_instruments(
 
 
 def _rough_solution(cross: FloatArray, response: FloatArray) -> FloatArray:
-    solution: FloatArray
     try:
         solution = np.linalg.solve(cross, response)
     except np.linalg.LinAlgError:
         solution = np.linalg.lstsq(cross, response)[0]
-    return solution
+    return np.asarray(solution, dtype=np.float64)
 
 
 def unshared_noise(residuals: FloatArray, labels: IntArray) -> float:

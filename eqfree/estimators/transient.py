@@ -46,7 +46,7 @@ class Velocities:
         steps = residuals.times.size - 1
         edges = np.unique(np.linspace(0, steps, min(steps, MOST_SEGMENTS) + 1).round().astype(int))
         blocks = dense_labels(residuals.groups) % MOST_BLOCKS
-        moves = group_sums(residuals.paths - residuals.paths[:, :1], blocks)
+        moves = group_sums(residuals.paths, blocks, from_start=True)
         sums = np.diff(moves[:, edges], axis=1)
         sums /= np.diff(residuals.times[edges])[:, None] * len(residuals)
         mean = sums.sum(axis=0)

@@ -36,9 +36,9 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def typed_kernel(
-    inputs: Sequence[str], outputs: Sequence[str], **options: Any
+    inputs: Sequence[str], others: Sequence[str], **options: Any
 ) -> Callable[[Function], Function]:
-    """Make a kernel of arrays with these numba types, those that it only reads first.
+    """Make a kernel whose arguments have these numba types: arrays that it only reads, then others.
 
     A plain kernel is compiled again for each layout, and for read-only arrays. This one is
     compiled once, on first call.
@@ -47,7 +47,7 @@ def typed_kernel(
     def decorate(function: Function) -> Function:
         @functools.cache
         def compiled() -> Any:
-            types, _ = normalize_signature(f"({', '.join([*inputs, *outputs])},)")
+            types, _ = normalize_signature(f"({', '.join([*inputs, *others])},)")
             read = [array.copy(readonly=True) for array in types[: len(inputs)]]
             dispatcher: Any = kernel(function, **options)
             dispatcher.compile((*read, *types[len(inputs) :]))

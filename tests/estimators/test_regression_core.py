@@ -107,6 +107,9 @@ def test_labels_and_sums_follow_the_sorted_groups():
     groups = np.array([9, -3, 2**61, 9, -3])
     assert dense_labels(groups).tolist() == [1, 0, 2, 1, 0]
     assert group_sums(np.arange(5), dense_labels(groups)).tolist() == [5, 3, 2]
+    paths = 1e15 + np.arange(20.0).reshape(5, 2, 2) ** 2
+    moves = group_sums(paths, dense_labels(groups), from_start=True)
+    assert moves[0].tolist() == [[0, 0], [6**2 - 4**2 + 18**2 - 16**2, 7**2 - 5**2 + 19**2 - 17**2]]
 
 
 def test_displacements_are_means_of_squared_increments():

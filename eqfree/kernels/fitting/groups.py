@@ -7,13 +7,15 @@ from eqfree.kernels.jit import inline, typed_kernel
 LOOK_BACK = 32
 
 
-@typed_kernel(("f8[:,:]", "i8[::1]"), ("f8[:,::1]",))
-def add_rows(values: FloatArray, labels: IntArray, sums: FloatArray) -> None:
-    """Add each row of ``values`` to the row of ``sums`` that its label names."""
+@typed_kernel(("f8[:,:,:]", "i8[::1]"), ("b1", "f8[:,:,::1]"))
+def add_rows(values: FloatArray, labels: IntArray, from_start: bool, sums: FloatArray) -> None:
+    """Add each (m, d) row of ``values``, or its change, to the row of ``sums`` with its label."""
     for row in range(len(labels)):
         total = sums[labels[row]]
-        for column in range(len(total)):
-            total[column] += values[row, column]
+        for axis in range(values.shape[2]):
+            start = values[row, 0, axis] if from_start else 0.0
+            for time in range(values.shape[1]):
+                total[time, axis] += values[row, time, axis] - start
 
 
 @typed_kernel(("i8[::1]", "i8[::1]"), ("i8[::1]",))
