@@ -3,6 +3,7 @@
 python benchmarks/projective.py [REPEATS] [CASE ...]
 """
 
+import itertools
 import sys
 
 import numpy as np
@@ -58,15 +59,17 @@ def noisy_cases():
 
 
 def noisy(repeats, names):
-    print(f"\n{'model':14} {'tol':>6} {'runs':>5} {'coverage':>9} {'in tol':>7} {'micro time':>11}")
-    for name, (model, drift, x0, end, tol) in noisy_cases().items():
+    print("\nmodel             tol  black box  runs  coverage  in tol  micro time")
+    cases = itertools.product(noisy_cases().items(), (True, False))
+    for (name, (model, drift, x0, end, tol)), black_box in cases:
         if names and name not in names:
             continue
         times = np.linspace(0, end, 9)
         truth, rows = flow(drift, x0, times), []
         for seed in range(repeats):
+            sampler = eq.Sampler(model, rng=seed, black_box=black_box)
             try:
-                path = eq.integrate_projective(eq.Sampler(model, rng=seed), x0, times, tol=tol)
+                path = eq.integrate_projective(sampler, x0, times, tol=tol)
             except eq.EqfreeError as error:
                 print(f"  seed {seed}: {type(error).__name__}: {error}")
                 continue
@@ -74,7 +77,8 @@ def noisy(repeats, names):
             rows.append((path.x.covers(truth)[1:].mean(), within, path.cost.micro_time))
         coverage, within, cost = np.mean(rows, axis=0)
         print(
-            f"{name:14} {tol:6g} {len(rows):5} {coverage:9.3f} {within:7.3f} {cost:11.0f}",
+            f"{name:14} {tol:6g} {black_box!s:>10} {len(rows):5} {coverage:9.3f} {within:7.3f} "
+            f"{cost:11.0f}",
             flush=True,
         )
 

@@ -99,6 +99,7 @@ SOUND = {
     "lattice": (Lattice(), 12.5),
     "bad lift": (eq.load_model("double-well", good_lift=False), 0.9),
     "unstable": (eq.load_model("double-well"), -0.2),
+    "curved": (eq.load_model("michaelis-menten"), 1.0),
     "short memory": (Coloured(memory=0.01), 0.3),
 }
 BROKEN = {
@@ -113,6 +114,12 @@ BROKEN = {
     "coarse step": (Euler(dt=0.4), 1.0, "time step", "smaller dt"),
     "slow lift": (
         eq.load_model("double-well", good_lift=False, eps=0.3),
+        0.9,
+        "scale separation",
+        "next slowest",
+    ),
+    "slow variable behind a good lift": (
+        eq.load_model("double-well", eps=1.0),
         0.9,
         "scale separation",
         "next slowest",

@@ -138,6 +138,19 @@ def test_interval_covers_a_direct_run(name):
     assert_follows(Euler(rate=rate), direct(Euler(rate=rate), x0, times), times, tol)
 
 
+def test_a_switch_that_sets_off_a_transient_is_resolved():
+    @attrs.frozen(kw_only=True)
+    class Lagging(Linear):
+        def lift(self, x, t, rng):
+            return x[0], x[0]
+
+        def drift(self, z, t):
+            return (1.0 if 1 < t < 2 else 0.0) + z[1] - 2 * z[0], (z[0] - z[1]) / 1e-3
+
+    model, times = Lagging(sigma=0, dt=2e-4), np.array([0, 1.5, 2.5, 4])
+    assert_follows(model, direct(model, 0.0, times), times, 1e-3)
+
+
 def test_output_with_few_digits_is_within_the_interval():
     model = Euler(rate=lambda t, z: -z, dt=0.01)
     assert_follows(attrs.evolve(model, digits=7), direct(model, 1.0, TIMES), TIMES, 1e-3)
@@ -169,7 +182,7 @@ def test_units_do_not_matter(sigma):
 def test_noisy_errors_are_as_large_as_the_intervals_say():
     model, times = Linear(rate=0.5, lifted=1, sigma=0.1), TIMES[:5]
     paths = [
-        eq.integrate_projective(eq.Sampler(model, rng=seed), 1.0, times, tol=0.1)
+        eq.integrate_projective(eq.Sampler(model, rng=seed, black_box=True), 1.0, times, tol=0.1)
         for seed in range(16)
     ]
     scores = [(p.x.value - model.flow(1.0, times))[-1, 0] / p.x.stderr[-1, 0] for p in paths]
@@ -177,6 +190,16 @@ def test_noisy_errors_are_as_large_as_the_intervals_say():
     assert abs(np.mean(scores)) < 0.83
     assert 0.47 < np.sqrt(np.mean(np.square(scores))) < 1.61
     assert all((path.x.half_width <= 0.1).all() for path in paths)
+
+
+def test_cancelled_noise_costs_a_tenth_and_still_covers():
+    model = Linear(lifted=1)
+    paths = [
+        eq.integrate_projective(eq.Sampler(model, rng=0, black_box=plain), 1.0, TIMES, tol=0.002)
+        for plain in (False, True)
+    ]
+    assert paths[0].x.covers(model.flow(1.0, TIMES)).all()
+    assert paths[0].cost.micro_time < paths[1].cost.micro_time / 10
 
 
 @pytest.mark.parametrize(
@@ -310,12 +333,13 @@ def test_chaos_is_refused():
     "model",
     [
         DoubleWell(eps=1, good_lift=False),
+        DoubleWell(eps=1),
         Euler(rate=lambda t, z: [z[1] - z[0], -0.5 * z[1]], hidden=(1,), dt=0.01),
     ],
-    ids=["noisy", "deterministic"],
+    ids=["noisy", "behind a good lift", "deterministic"],
 )
 def test_a_hidden_slow_variable_is_refused(model):
-    with pytest.raises(eq.ScaleError, match=r"restrict|memory"):
+    with pytest.raises(eq.ScaleError, match="next slowest"):
         eq.integrate_projective(eq.Sampler(model, rng=0), 0.3, [0, 2], tol=0.02)
 
 

@@ -54,8 +54,12 @@ class Bench:
             return Clock.first(self.sampler.model, self.x, self.t, self.fit.scales.burst)
         return self.survey.clock if self.survey else self.first_clock
 
-    @property
+    @functools.cached_property
     def count(self) -> int:
+        """The bursts of a comparison. Where all are the same, a few say as much as many."""
+        paths = self.sampler.sample(self.x, self.clock.times(), FEWEST_BURSTS).paths
+        if self.clock.dt and (paths == paths[0]).all():
+            return FEWEST_BURSTS
         usual = COMPILED_BURSTS if self.sampler.model.runs_compiled() else BURSTS
         return max(min(usual, MOST_STARTS // self.x.size), FEWEST_BURSTS)
 

@@ -9,7 +9,7 @@ from eqfree.core.errors import InputError, SimulationError, shown
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.results.report import Finding, Report
 from eqfree.drivers.campaign import reporting
-from eqfree.drivers.check import contract, laws, scales
+from eqfree.drivers.check import contract, laws, long_run, scales
 from eqfree.drivers.check.bench import Bench, Verdict
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
@@ -24,7 +24,7 @@ CHECKS: dict[str, Callable[[Bench], Verdict]] = {
     "different seeds": contract.different_seeds,
     "output grid": laws.output_grid,
     "time step": laws.time_step,
-    "slower scale": scales.slower_scale,
+    "slower scale": long_run.slower_scale,
     "cost": contract.cost,
 }
 # Once one of these has failed, later checks would only mislead.

@@ -9,6 +9,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError, SimulationError
 from eqfree.drivers.campaign import MOST_BURSTS, STOPPING_WIDENING
+from eqfree.drivers.growth import growth_needed
 from eqfree.drivers.krylov.answer import Answer, noisy_answer
 from eqfree.drivers.krylov.candidate import Candidate, Singular
 from eqfree.drivers.krylov.conditioning import disagreement, linear_share
@@ -175,10 +176,8 @@ class Averaging:
         if (quantile * pooled.noise < goal / 3).all() or not np.isfinite(root.bias).all():
             candidate.require_narrow(pooled)
         bias = quantile**2 * (root.stderr**2 - pooled.noise**2)
-        room = np.maximum(goal**2 - bias, 0.3 * goal**2)
-        # With k times the bursts, the variance is noise^2 / k + unseen^2 / k^2.
-        factor = (noise**2 + np.sqrt(noise**4 + 4 * room * unseen**2)) / (2 * room)
-        needed = 1.1 * count * float(factor.max())
+        room = np.sqrt(np.maximum(goal**2 - bias, 0.3 * goal**2))
+        needed = 1.1 * count * growth_needed(noise / room, unseen / room)
         limit = min(
             candidate.most_bursts,
             MOST_BURSTS if candidate.stepper.sampler.budget is None else np.inf,

@@ -3,22 +3,20 @@
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.core.basis import standard_error
+from eqfree.core.arrays import FloatArray
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.clock import ROWS
 from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.misfit import Misfit
 from eqfree.drivers.pilot import changes_with_start, depends_on_time, scan_time_scales
 from eqfree.drivers.pool import Pool
+from eqfree.drivers.projective.forcing import TREND, CentredSurvey, blurs_forcing, lift_effect
 from eqfree.drivers.projective.pulses import SCAN_POINTS
 from eqfree.drivers.projective.reading import Effort, Reading, lift_time
 from eqfree.drivers.renewal import renew
-from eqfree.drivers.survey import Survey
-from eqfree.drivers.tuning import LONG, Tuner
-from eqfree.estimators.monomials import Monomials
-from eqfree.estimators.regression import solve_rows
+from eqfree.drivers.survey import Fits, Survey
+from eqfree.drivers.tuning import FAIR_FIT, LONG, TOO_SHORT, WARY_GROUPS, Tuner
 from eqfree.estimators.surface import Surface
-from eqfree.estimators.transient import Velocities
 
 # The starts reach this many tol, so that the slope is known well enough to carry such errors.
 RADIUS = 4.0
@@ -30,30 +28,9 @@ MANY_BURSTS = 300
 FIRST_BURSTS = 4000
 FEWEST_SINGLES = 8
 MOST_SLOPE_BURSTS = 20_000
-RELIFTS = 64
-# The share by which the Jacobian may change over a burst.
-SLOPE_DRIFT = 0.2
-# Standard errors from which a slow transient is believed. Every reading is tested for one.
-SURE = 4.0
 # Bursts are halved to save time once their noise moves the path by under this share of tol: a
 # transient that matters would then have shown in them.
 AMPLE = 0.1
-# The share of tol by which a forcing may bend the mean path within a burst.
-MOST_BEND = 0.3
-# A forced drift is a parabola in time over one burst.
-TREND = 2
-
-
-@attrs.define(eq=False, slots=False)
-class CentredSurvey(Survey):
-    """For a forced model: a fit that heals longer ends earlier, to stay centred on one time."""
-
-    def later_healing(self) -> int:
-        return min(super().later_healing(), self.healing + (self.clock.rows - self.healing) // 4)
-
-    def fit_with(self, powers: IntArray, healing: int) -> Surface:
-        window = self.pool.bursts.window(healing, self.clock.rows + 1 + self.healing - healing)
-        return Surface.fit(self.estimator, window, Monomials(self.centre, self.radius, powers))
 
 
 @attrs.define(eq=False)
@@ -68,6 +45,10 @@ class NoisyProbe:
         From the starts to the mean of the healed paths.
     healed_length
         The burst length that healing last called for. Bursts are not cut below it to save time.
+    longest
+        The length past which a whole path has shown a bias.
+    wandered_length
+        The longest bursts in whose second half the Jacobian has still changed.
     """
 
     tuner: Tuner
@@ -76,6 +57,8 @@ class NoisyProbe:
     abrupt: FloatArray
     travel: FloatArray
     healed_length: float = 0.0
+    longest: float = np.inf
+    wandered_length: float = 0.0
 
     @classmethod
     def piloted(
@@ -85,7 +68,7 @@ class NoisyProbe:
 
         Bursts start out long, since noise would hide a transient that outlasts short ones.
         """
-        scan_time_scales(survey, RADIUS * tol)
+        scan_time_scales(survey, RADIUS * tol, cancel=True)
         shifts = [lift_time(share * span, 0.0, survey.clock.dt) for share in (0.23, 0.53, 0.89)]
         forced = (
             abrupt.size > 0
@@ -108,48 +91,67 @@ class NoisyProbe:
 
     def cut_bias(self, basis: bool, healing: bool, window: bool) -> None:
         tuner, survey = self.tuner, self.survey
-        if window or (basis and not tuner.enrich()):
-            tuner.longest = survey.clock.length / 2
-            tuner.shorten()
+        # Shorter bursts cure any misfit, and cost little where the noise is cancelled.
+        brief = window or survey.cancelling.is_strong
+        if window or basis:
+            shortened = brief and self._shorten_for_good()
+            if not shortened and not (basis and tuner.enrich()):
+                self._shorten_for_good()
         if healing and not tuner.heal_longer():
             tuner.least_healing = 1.5 * survey.scales.healing
             survey.set_clock(survey.clock.doubled())
+
+    def _shorten_for_good(self) -> bool:
+        self.longest = self.survey.clock.length / 2
+        return self.tuner.shorten()
 
     def read(self, x: FloatArray, t: float, step: float, effort: Effort) -> Reading:
         survey = self.survey
         centre = pulled_inside(survey.sampler, survey.centre, (x - self.travel)[None])[0]
         survey.sampler = renew(survey.sampler, centre)
         # Of what the tuner has learnt, only the time scales hold at a new place.
-        kept = "trend", "least_healing", "fast_time", "longest"
-        scales = {name: getattr(self.tuner, name) for name in kept}
-        tuner = self.tuner = Tuner(survey, RADIUS * effort.tol, **scales)
-        survey.forget_bank()
+        scales = {
+            name: getattr(self.tuner, name) for name in ("trend", "least_healing", "fast_time")
+        }
+        tuner = self.tuner = Tuner(survey, RADIUS * effort.tol, longest=self.longest, **scales)
+        survey.extra_groups = WARY_GROUPS * bool(self.wandered_length)
         survey.set_clock(survey.clock)
         survey.move(centre)
-        surface = self._gather(t, step, effort)
+        fits = self._gather(t, step, effort)
         clock, healing = survey.clock, survey.scales.healing
-        radius, fits = survey.radius, survey.careful_fits(surface)
+        jacobian = fits.main.slope(x)
         healed = survey.pool.largest.central().paths[:, survey.healing :]
         self.travel = healed.mean(axis=(0, 1)) - centre
         reading = Reading(
             time=clock.start + (healing + clock.length) / 2 if tuner.trend else t,
             x=x,
-            velocity=surface.drift(x).with_bias(np.broadcast_to(tuner.leftover, x.shape)),
-            jacobian=surface.slope(x),
-            reach=radius / 2,
+            velocity=fits.main.drift(x).with_bias(np.broadcast_to(tuner.leftover, x.shape)),
+            jacobian=jacobian,
+            reach=survey.radius / 2,
             burst=clock.length,
             healing=healing,
             checks=(fits.richer.drift(x), fits.later.drift(x)),
+            unseen=self._unseen(jacobian, step),
+            misfit=survey.misfit.error(np.eye(x.size)),
             window=(clock.length - healing) * bool(tuner.trend),
             micro_time=survey.count * clock.length,
         )
-        survey.radius = tuner.radius_for(surface)
+        survey.radius = tuner.radius_for(fits.main)
         return reading
 
-    def _gather(self, t: float, step: float, effort: Effort) -> Surface:
+    def _unseen(self, jacobian: FloatArray, step: float) -> FloatArray:
+        """Return one reading's part of the allowance for rare events.
+
+        An event that can happen all along the path has had the bursts of every reading to show
+        in, so the readings that the path remembers share one allowance.
+        """
+        decay = max(-np.linalg.eigvals(jacobian).real.max(), 1 / self.span)
+        return self.survey.unseen_noise(np.eye(len(jacobian))) * np.sqrt(min(decay * step, 1.0))
+
+    def _gather(self, t: float, step: float, effort: Effort) -> Fits:
         """Run bursts until they heal, fix the slope, and make up the effort's share of time."""
         survey, tuner = self.survey, self.tuner
-        singles, groups, shortest, doubted = 0, 0, 0.0, False
+        singles, groups, doubted = 0, 0, False
         while True:
             length = survey.clock.length
             wanted = effort.density * step / length
@@ -160,43 +162,80 @@ class NoisyProbe:
                 singles, groups = self._split(min(wanted, FIRST_BURSTS))
             survey.run(max(singles, FEWEST_SINGLES), max(groups, survey.missing_groups(1), 1))
             surface = survey.fit()
-            noise = surface.drift(survey.centre).noise
+            identity = np.eye(survey.dimension)
+            noise = np.hypot(surface.drift(survey.centre).noise, survey.unseen_noise(identity))
             # Within a burst, an abrupt forcing would be taken for a transient.
             jolted = (np.abs(self.abrupt - t) < length + self.span / SCAN_POINTS).any()
             tuner.settled = True
             if not jolted:
-                surface = tuner.heal(surface, np.eye(noise.size), effort.allowance, noise / 4)
-            activity = tuner.activity(surface)
-            if not survey.banked and not self._healed(surface, effort):
+                if tuner.activity(surface).most > TOO_SHORT and tuner.shorten_if_overlong(surface):
+                    continue
+                surface = tuner.heal(surface, identity, effort.allowance, noise / 4)
+            fits, activity = survey.careful_fits(surface), tuner.activity(surface)
+            if not survey.banked and not self._healed(fits, activity, effort):
                 if not doubted:  # among many readings, one may look unhealed by chance
                     survey.pool, doubted = Pool(), True
+                    survey.extra_groups = WARY_GROUPS * (tuner.settled and not tuner.trend)
                     continue
-                if tuner.heal_longer():
-                    survey.pool = Pool()
+                if self._heal_better(fits, activity):
                     continue
-                if tuner.lengthen(activity):
-                    shortest = self.healed_length = 2 * length
-                    continue
-                tuner.require_healed(activity, noise, lenient=True)
-            tuner.require_separation(activity)
+                self._require_healed(fits, activity, noise)
             for_slope = self._bursts_for_slope(surface, step)
             if not survey.banked:
-                if max(wanted, for_slope) > MANY_BURSTS and self._lengthen(activity, step):
-                    shortest = 2 * length
+                needed = max(wanted, for_slope)
+                if needed > MANY_BURSTS and self._lengthen(activity, step):
                     continue
                 scale = effort.tol * max(activity.linear / length, 1 / self.span)
-                ample = max(wanted, for_slope) < survey.count / 4 and all(noise < AMPLE * scale)
+                ample = needed < survey.count / 4 and all(noise < AMPLE * scale)
                 ample = ample and length > 1.5 * max(self.healed_length, ROWS * survey.clock.dt)
-                blurred = (jolted and length > step) or self._blurs_forcing(surface, effort)
-                long = ample or blurred or activity.least > LONG
-                if long and length > 1.5 * shortest and self._shorten():
+                blurred = tuner.trend and (
+                    (jolted and length > step) or blurs_forcing(survey, surface, effort.tol)
+                )
+                bent = activity.least > LONG or survey.misfit.share > FAIR_FIT
+                if (ample or blurred or bent) and tuner.shorten():
                     continue
             if survey.count >= 0.95 * wanted and not for_slope:
-                return surface
+                return fits
             singles, groups = self._split(min(wanted - survey.count, survey.capacity / 2))
             groups = max(groups, min(int(for_slope / 3), 2 * survey.pool.groups))
-            if len(survey.pool) >= survey.capacity // 2:
-                survey.bank(survey.careful_fits(surface))
+            survey.bank(fits)
+
+    def _healed(self, fits: Fits, activity: Activity, effort: Effort) -> bool:
+        """Say whether the transient has gone, a slow one too."""
+        tuner, survey = self.tuner, self.survey
+        if not (tuner.settled and tuner.is_separated(activity)):
+            return False
+        if tuner.trend:
+            return bool((lift_effect(survey, fits.main) <= effort.allowance).all())
+        return not tuner.slope_wanders(fits, survey.centre)
+
+    def _heal_better(self, fits: Fits, activity: Activity) -> bool:
+        """Rule out a misfit, or else heal for longer. Say whether there was a way to."""
+        tuner, survey = self.tuner, self.survey
+        if activity.most < TOO_SHORT:  # what looks like a misfit here is the fast variables' work
+            survey.misfit = Misfit()
+        elif tuner.doubts_fast_scale(activity):
+            return True
+        if tuner.heal_longer():
+            survey.pool = Pool()
+            return True
+        if tuner.slope_wanders(fits, survey.centre):
+            # Noise and curvature hide the change in longer bursts, so they get only one chance.
+            if survey.clock.length <= self.wandered_length:
+                tuner.hurst = None
+                raise tuner.unsettled(activity)
+            self.wandered_length = survey.clock.length
+        longer = tuner.lengthen(activity)
+        self.healed_length = survey.clock.length if longer else self.healed_length
+        return longer
+
+    def _require_healed(self, fits: Fits, activity: Activity, noise: FloatArray) -> None:
+        tuner = self.tuner
+        # Noise with memory leaves the mean path and the Jacobian alone. A hidden variable does not.
+        if tuner.fast_time or tuner.slope_wanders(fits, self.survey.centre):
+            tuner.hurst = None
+        tuner.require_healed(activity, noise, lenient=True)
+        tuner.require_separation(activity)
 
     def _bursts_for_slope(self, surface: Surface, step: float) -> float:
         """Return how many bursts would fix the Jacobian well enough, or 0 if no more are needed."""
@@ -213,71 +252,14 @@ class NoisyProbe:
         longest = min(tuner.longest, self.span / 4, step if tuner.trend else np.inf)
         if activity.most > LONG / 4 or 2 * survey.clock.length > longest:
             return False
+        if survey.misfit.share > FAIR_FIT / 4:
+            return False
+        tuner.shortest = 2 * survey.clock.length
         survey.set_clock(survey.clock.doubled())
         survey.move(survey.centre, np.sqrt(2) * survey.radius)
         return True
 
-    def _blurs_forcing(self, surface: Surface, effort: Effort) -> bool:
-        """Say whether a forcing bends the paths within a burst, which the fit leaves out."""
-        if not self.tuner.trend:
-            return False
-        survey = self.survey
-        paths = surface.residuals(survey.pool.largest.central(1024).window(survey.healing)).paths
-        bends = paths - np.linspace(paths[:, 0], paths[:, -1], paths.shape[1], axis=1)
-        clear = np.abs(bends.mean(axis=0)) - 3 * bends.std(axis=0) / np.sqrt(len(bends))
-        return bool((clear > MOST_BEND * effort.tol).any())
-
-    def _shorten(self) -> bool:
-        """Halve the bursts for now: further along the path, long ones may suit again."""
-        longest = self.tuner.longest
-        done = self.tuner.shorten()
-        self.tuner.longest = longest
-        return done
-
     def _split(self, bursts: float) -> tuple[int, int]:
-        groups = max(int(self.survey.group_share() * bursts / 3), 0)
-        return max(int(bursts) - 3 * groups, 0), groups
-
-    def _healed(self, surface: Surface, effort: Effort) -> bool:
-        """Say whether the transient has gone, a slow one too."""
-        if not self.tuner.settled:
-            return False
-        if self.tuner.trend:
-            return self._forgets_lift(surface, effort)
-        return self._slope_settled(surface)
-
-    def _slope_settled(self, surface: Surface) -> bool:
-        """Compare the Jacobian in the two halves of the bursts, by differences on common noise."""
-        survey = self.survey
-        batch = max(survey.pool.batches, key=lambda batch: batch.groups)
-        edges = batch.grouped().select(slice(batch.groups, None)).window(survey.healing)
-        half = (edges.times.size - 1) // 2
-        paths = surface.residuals(edges).paths
-        change = paths[:, -1] - paths[:, -1 - half] - paths[:, half] + paths[:, 0]
-        starts, places, changes = (
-            np.subtract(*np.split(values, 2)) / survey.radius
-            for values in (edges.starts, edges.paths.mean(axis=1), change)
-        )
-        fitted = solve_rows(starts, places, changes, np.arange(batch.groups))
-        clear = np.abs(fitted.values) - SURE * standard_error(fitted.deviations)
-        slope = surface.slope(survey.centre) * survey.radius / survey.radius[:, None]
-        rate = max(np.abs(slope).max(), 1 / self.span)
-        # Judged over a whole burst, so that a shorter window does not pass for better healing.
-        drift = clear.max() / (half * survey.clock.step) * survey.clock.rows / half
-        return bool(drift <= SLOPE_DRIFT * rate)
-
-    def _forgets_lift(self, surface: Surface, effort: Effort) -> bool:
-        """Compare the velocity, over the same times, with that of bursts that are lifted later.
-
-        Within one burst, a slow transient looks like a forcing.
-        """
-        survey, clock = self.survey, self.survey.clock
-        shift, stream = clock.rows // 4, survey.sampler.fresh_stream()
-        means = []
-        for late in (0, shift):
-            times = clock.times() + late * clock.step
-            bursts = survey.sampler.sample(survey.centre, times, RELIFTS, stream=stream)
-            window = bursts.window(survey.healing + shift - late, clock.rows + 1 - late)
-            velocities = Velocities.of(surface.residuals(window))
-            means.append(velocities.combined(np.diff(velocities.edges) / velocities.edges[-1]))
-        return bool((means[0].bias_against(means[1], SURE**2) <= effort.allowance).all())
+        starts = bursts / self.survey.copies
+        groups = max(int(self.survey.group_share() * starts / 3), 0)
+        return max(int(starts) - 3 * groups, 0), groups

@@ -20,6 +20,7 @@ COMBINATIONS = 512
 # The gap between two orders is the error of the lower only for short steps.
 STEP_SAFETY = 2.0
 QUANTILE = NORMAL_QUANTILE * STOPPING_WIDENING
+NONE = np.zeros(1)
 
 
 @attrs.frozen(eq=False)
@@ -28,17 +29,19 @@ class Path:
 
     Attributes
     ----------
-    unit_noise
-        What ``noise`` would be at one unit of micro time per unit of coarse time.
+    unit_noise, unit_unseen
+        What the two parts of ``noise`` would be at one unit of micro time per unit of coarse time.
+        The allowance for rare events falls as that density, and the rest as its root.
     """
 
     value: FloatArray
-    noise: FloatArray
-    unit_noise: FloatArray
     steps: FloatArray
-    basis: FloatArray
     healing: FloatArray
-    window: FloatArray
+    basis: FloatArray = NONE
+    window: FloatArray = NONE
+    noise: FloatArray = NONE
+    unit_noise: FloatArray = NONE
+    unit_unseen: FloatArray = NONE
 
     @property
     def bias(self) -> FloatArray:
@@ -143,9 +146,11 @@ def assemble(readings: Sequence[Reading], x0: FloatArray, times: FloatArray) -> 
     steps += worst_response(_curvature_errors(fine.jacobians, places, states - places))
     steps += 4 * len(readings) * np.spacing(np.abs(value)) * (times > times[0])[:, None]
     healing = worst_response(np.array([reading.velocity.bias for reading in readings]))
-    zero = np.zeros_like(value)
-    path = Path(value, zero, zero, steps, zero, healing, zero)
-    return _with_noise(path, readings, fine, slopes, times, rng) if readings[0].checks else path
+    if not readings[0].checks:
+        return Path(value, steps, healing)
+    misfit = worst_response(np.array([reading.misfit for reading in readings]))
+    path = Path(value, steps, healing, misfit)
+    return _with_noise(path, readings, fine, slopes, times, rng)
 
 
 def _step_errors(
@@ -197,18 +202,24 @@ def _with_noise(
         for value, draw in zip(values, draws, strict=True)
     )
     densities = np.array([reading.micro_time for reading in readings]) / np.gradient(scheme.times)
-    unit = np.moveaxis(scheme.respond(draws[0] * np.sqrt(densities)[:, None, None]), -1, 0)
+    densities = densities[:, None, None]
+    unseen = np.array([reading.unseen for reading in readings])[..., None]
+    unseen = unseen * rng.normal(size=draws.shape[1:]) / np.sqrt(COMBINATIONS)
     bends = np.gradient(np.gradient(slopes, scheme.times, axis=0), scheme.times, axis=0)
     windows = np.array([reading.window for reading in readings])[:, None]
 
     def half_width(error: FloatArray) -> FloatArray:
         return QUANTILE * scheme.spread(error, times)
 
+    def carried(velocities: FloatArray) -> FloatArray:
+        return half_width(standard_error(np.moveaxis(scheme.respond(velocities), -1, 0)))
+
     return attrs.evolve(
         path,
-        noise=half_width(own.noise),
-        unit_noise=half_width(standard_error(unit)),
-        basis=half_width(own.bias_against(richer, 6.0)),
+        noise=np.hypot(half_width(own.noise), carried(unseen)),
+        unit_noise=carried(draws[0] * np.sqrt(densities)),
+        unit_unseen=carried(unseen * densities),
+        basis=np.maximum(path.basis, half_width(own.bias_against(richer, 6.0))),
         healing=np.maximum(path.healing, half_width(own.bias_against(later, 6.0))),
         window=half_width(scheme.respond(bends * windows**2 / 24)),
     )

@@ -6,6 +6,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError
 from eqfree.drivers.campaign import MOST_BURSTS
+from eqfree.drivers.growth import growth_needed
 from eqfree.drivers.projective.path import Path
 from eqfree.drivers.projective.reading import Effort, Probe, Reading
 
@@ -73,7 +74,8 @@ class Outcome:
 
     def _needed_density(self, span: float, limited: bool) -> float:
         """Return the micro time per unit of coarse time that brings the noise within its share."""
-        needed = (self.share(self.path.unit_noise) / NOISE_SHARE) ** 2
+        room = NOISE_SHARE * self.effort.tol
+        needed = growth_needed(self.path.unit_noise / room, self.path.unit_unseen / room)
         if self.share(self.path.noise) > NOISE_SHARE:
             needed = max(needed, 1.2 * self.effort.density)
         bursts = needed * span / max(reading.burst for reading in self.readings)

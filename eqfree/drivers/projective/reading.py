@@ -21,6 +21,10 @@ class Reading:
         How far from ``x`` the first order serves.
     checks
         Of a noisy model: the velocity by a richer basis, and after longer healing.
+    unseen
+        Where noise is cancelled: the standard error to allow for rare events.
+    misfit
+        Of a noisy model: the fit's typical error, which the richer basis may share.
     window
         The time over which a forcing has been averaged.
     micro_time
@@ -35,6 +39,8 @@ class Reading:
     burst: float
     healing: float
     checks: tuple[Uncertain, ...] = ()
+    unseen: FloatArray | float = 0.0
+    misfit: FloatArray | float = 0.0
     window: float = 0.0
     micro_time: float = 0.0
 
