@@ -84,7 +84,12 @@ SUBJECTS = {
     "curie-weiss": bundled("curie-weiss", (-1, 1), 0.02, 0.01, 0.4, 0.32, Series(0.02, 500)),
     "co-oxidation": bundled("co-oxidation", [(0, 1)] * 2, 0.03, 0.01, [0.3, 0.4], 0.08),
     "co-oxidation-inert": bundled(
-        "co-oxidation-inert", [(0, 1)] * 3, 0.1, 0.03, [0.3, 0.15, 0.4], 0.04
+        "co-oxidation-inert",
+        [(0.2, 0.5), (0, 0.1), (0.5, 0.65)],
+        0.02,
+        0.02,
+        [0.35, 0.025, 0.59],
+        0.08,
     ),
     "kicked-well": bundled("kicked-well", (-1.5, 1.5), 0.08, 0.025, 0.5, 0.32, Series(0.02, 2000)),
     "two-fast-scales": bundled(

@@ -74,8 +74,8 @@ def cubic(x):
     return x - x**3 + 0.2
 
 
-def sampler(seed=0, budget=None, **parameters):
-    return eq.Sampler(Line(**parameters), rng=seed, budget=budget)
+def sampler(seed=0, budget=None, black_box=False, **parameters):
+    return eq.Sampler(Line(**parameters), rng=seed, budget=budget, black_box=black_box)
 
 
 def within(estimate, truth, errors=3.5):
@@ -84,10 +84,11 @@ def within(estimate, truth, errors=3.5):
     ).all()
 
 
-def test_bands_meet_the_tolerance_and_cover_a_sine_with_growing_noise():
+@pytest.mark.parametrize("black_box", [False, True])
+def test_bands_meet_the_tolerance_and_cover_a_sine_with_growing_noise(black_box):
     x, drifts, diffusions = np.linspace(*BOX, 31), [], []
     for seed in range(4):
-        field = eq.map_field(sampler(seed, sine=0.6, growth=1.0), BOX, tol=0.3)
+        field = eq.map_field(sampler(seed, black_box=black_box, sine=0.6, growth=1.0), BOX, tol=0.3)
         assert field.converged
         assert field.drift(x).half_width.max() <= 0.3 * 1.001
         drifts.append(field.drift(x)[:, 0].covers(cubic(x) + 0.6 * np.sin(3 * x)))
@@ -97,9 +98,41 @@ def test_bands_meet_the_tolerance_and_cover_a_sine_with_growing_noise():
 
 
 def test_bursts_go_where_the_noise_is():
-    sites = eq.map_field(sampler(cubic=0.1, growth=10.0), (0, 2), tol=0.6).region.sites
+    plain = sampler(black_box=True, cubic=0.1, growth=10.0)
+    sites = eq.map_field(plain, (0, 2), tol=0.6).region.sites
     # Even starts would give a half, to within 0.02. Under two fifths of them are steered.
     assert np.mean(sites > 1) > 0.56
+
+
+@pytest.mark.parametrize(
+    ("name", "bounds", "tol"), [("noise-cliff", (0, 1), 0.1), ("curie-weiss", (-1, 1), 0.02)]
+)
+def test_cancelled_noise_cuts_the_cost_and_leaves_both_bands_right(name, bounds, tol):
+    model = eq.load_model(name)
+    quiet, plain = (
+        eq.map_field(eq.Sampler(model, rng=0, black_box=black_box), bounds, tol=tol)
+        for black_box in (False, True)
+    )
+    assert quiet.cost.micro_time < plain.cost.micro_time / 2
+    assert within(quiet.profile.drift, model.limit_drift(quiet.profile.x))
+    assert within(quiet.profile.diffusion, model.limit_diffusion(quiet.profile.x), errors=4)
+
+
+def test_a_stiff_euler_scheme_gives_its_written_drift_in_bursts_of_a_given_length():
+    model = eq.load_model("stiff-valley")
+    field = eq.map_field(eq.Sampler(model, rng=0), [(0, 1)] * 2, tol=0.5, burst=0.008)
+    assert field.scales.burst == pytest.approx(0.008)
+    assert within(field.profile.drift, model.limit_drift(field.profile.x))
+
+
+def test_find_roots_takes_an_estimator_and_shows_its_roots_to_a_callback():
+    seen = []
+    model = eq.load_model("multiscale-ou", rate=1, centre=0.3)
+    options = {"tol": 0.2, "estimator": eq.PVariation(), "callback": seen.append}
+    (root,) = eq.find_roots(eq.Sampler(model, rng=0), (-2, 2), **options)
+    assert seen[-1][0].x == root.x
+    assert within(root.x, 0.3)
+    assert within(root.diffusion, 1.0)
 
 
 def test_a_bad_lift_is_healed():
@@ -161,6 +194,7 @@ def test_two_variables_keep_to_a_feasible_triangle():
     field = eq.map_field(eq.Sampler(Triangle(), rng=0), [(0, 1), (0, 1)], tol=0.1)
     with pytest.raises(eq.InputError, match="no data near"):
         field.drift([0.8, 0.8])
+    assert field.profile.x.sum(axis=1).max() <= 1
     assert len(eq.plot(field).axes) == 7
 
 
@@ -192,11 +226,11 @@ def test_a_budget_is_spent_and_gives_the_passage_time():
 
 def test_errors_and_callbacks_carry_the_partial_result():
     with pytest.raises(eq.BudgetExceeded) as caught:
-        eq.map_field(sampler(budget=1000), BOX, tol=0.02)
+        eq.map_field(sampler(budget=1000, black_box=True), BOX, tol=0.02)
     assert not caught.value.result.converged
     assert within(caught.value.result.drift(0.5), cubic(0.5))
     with pytest.raises(eq.ConvergenceError, match="Loosen tol"):
-        eq.map_field(sampler(), BOX, tol=1e-5)
+        eq.map_field(sampler(), BOX, tol=1e-7)
     seen = []
     field = eq.map_field(
         sampler(), BOX, tol=0.02, callback=lambda f: seen.append(f) or len(seen) > 1

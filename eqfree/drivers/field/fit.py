@@ -10,14 +10,10 @@ from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
-from eqfree.core.estimate import NORMAL_QUANTILE
 from eqfree.drivers.clock import Clock
-from eqfree.estimators.displacement import measure_displacement, slope_of_each
+from eqfree.drivers.field.ensemble import Ensemble
 from eqfree.estimators.least_squares import LeastSquares
-from eqfree.estimators.path_regression import path_integrals
-from eqfree.estimators.point_diffusion import checked_diffusion
 from eqfree.estimators.protocol import Estimator
-from eqfree.estimators.series.plateau import LEFTOVER_SHARE
 from eqfree.estimators.series.sums import Sums, SumsFitter
 from eqfree.kernels.threads import map_threads
 
@@ -29,8 +25,8 @@ NEXT_HALVING = 0.125
 BOUND_SHARE = 0.38
 # Before this many halvings, a small change says nothing of the next.
 FINE_HALVINGS = 4
-# Rough residuals under this share of the drift's half-width are rounding.
-TINY_SHARE = 1e-4
+# Of a known gap, the share that as a standard error keeps it within the interval.
+STEP_SHARE, STEP_SITES = 0.6, 512
 
 
 @attrs.define
@@ -40,7 +36,7 @@ class BurstFitter(SumsFitter):
     The instruments are the basis at ``places`` (n, d), which depend on the starts alone.
     """
 
-    healed: Bursts
+    healed: Ensemble
     places: FloatArray
     responses: FloatArray
     weights: FloatArray
@@ -48,11 +44,11 @@ class BurstFitter(SumsFitter):
     def _gather(self, basis: Hierarchy) -> Sums:
         def block(first: int) -> tuple[FloatArray, FloatArray]:
             rows = slice(first, None, BLOCKS)
-            part = self.healed.select(rows)
+            integrals = self.healed.integrals(basis, rows)
             instruments = basis(self.places[rows]).T * self.weights[rows]
-            return instruments @ path_integrals(part, basis), instruments @ self.responses[rows]
+            return instruments @ integrals, instruments @ self.responses[rows]
 
-        workers = None if len(self.healed) > THREADED_BURSTS else 1
+        workers = None if len(self.places) > THREADED_BURSTS else 1
         cross, response = zip(*map_threads(block, range(BLOCKS), workers), strict=True)
         return Sums(basis, np.array(cross), np.array(response))
 
@@ -69,7 +65,7 @@ def fit_banded(
 
     ``aim`` is the wanted half-width of each output, or zero.
     """
-    least = total_degree(fitter.healed.dimension, least_degree)
+    least = total_degree(fitter.places.shape[1], least_degree)
     levels = refiner.refine(fitter, least, guess)
     options = [refiner.remainder(fitter, levels)]
     if (finest := max(map(max, levels))) >= refiner.frame.degree + FINE_HALVINGS:
@@ -95,6 +91,12 @@ def fit_banded(
     return levels, refiner.fitted(fitter, levels), options[best]
 
 
+def stands_out(misfit: Expansion, sites: FloatArray, errors: float) -> BoolArray:
+    """Say in which outputs a misfit exceeds so many standard ``errors``, in root mean square."""
+    change, error = attrs.evolve(misfit, deviations=misfit.deviations[:BLOCKS]).with_error(sites)
+    return np.mean(change**2, axis=0) > errors**2 * np.mean(error**2, axis=0)
+
+
 def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> Expansion:
     fitted, shape = estimator.drift(healed, basis), (len(basis), healed.dimension)
     if not isinstance(fitted, Coefficients) or np.shape(fitted.values) != shape:
@@ -104,80 +106,17 @@ def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> 
     return Expansion.of(basis, fitted)
 
 
-@attrs.frozen(eq=False)
-class Lag:
-    """The rows at which to read the slope of the mean-square displacement.
-
-    Attributes
-    ----------
-    memory
-        The rows over which the noise has memory.
-    error : (d,) array
-        The relative bias that may be left.
-    silent : (d,) array
-        The variables whose residuals are the drift's misfit, so that the reading is only a bound.
-    """
-
-    rows: int
-    memory: int
-    error: FloatArray
-    silent: BoolArray
-
-
-def choose_lag(residuals: Bursts, width: FloatArray, is_noiseless: bool) -> Lag:
-    """Find the plateau of healed, compensated bursts, given the (d,) half-width of the drift."""
-    steps = np.diff(residuals.paths, axis=1)
-    whole, parts = np.mean(steps.sum(axis=1) ** 2, axis=0), np.mean((steps**2).sum(axis=1), axis=0)
-    is_smooth = whole >= parts * steps.shape[1] / 3
-    silent = np.sqrt(whole) <= width * residuals.duration * np.where(is_smooth, 1.0, TINY_SHARE)
-    silent |= is_noiseless
-    error = np.ones(silent.size)
-    if silent.all():
-        return Lag(1, 0, error, silent)
-    heard = residuals.with_paths(residuals.paths[..., ~silent])
-    # This refuses noise that has long memory, or no plateau within reach.
-    LeastSquares().diffusion(heard)
-    measured = measure_displacement(heard)
-    index = measured.chosen()
-    rows = int(measured.lags[-1 if index is None else index])
-    slope, shorter = measured.slopes[np.searchsorted(measured.lags, [rows, rows / 2])]
-    share = 1.0 if index is None else LEFTOVER_SHARE
-    error[~silent] = share * np.abs(slope - shorter) / np.where(slope > 0, slope, np.inf)
-    return Lag(rows, measured.memory(), error, silent)
-
-
-def estimators_level(
-    estimator: Estimator, recorded: Bursts, stride: int, lag: int
+def step_errors(
+    drift: Expansion, sites: FloatArray, clock: Clock, is_euler: bool
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the (d,) factor from the slope's diffusion to an estimator's, and its relative error.
-
-    Both read the same compensated bursts, so the factor does not depend on the diffusion's shape.
-    """
-    estimate = checked_diffusion(estimator, recorded)
-    own = np.diag(
-        slope_of_each(recorded.paths[:, ::stride], lag, recorded.step * stride).mean(axis=0)
-    )
-    value = np.diag(estimate.value)
-    reach = np.diag(np.maximum(estimate.high - estimate.value, estimate.value - estimate.low))
-    factor = np.divide(value, own, out=np.ones_like(own), where=own > 0)
-    return factor, reach / NORMAL_QUANTILE / np.where(value > 0, value, np.inf)
-
-
-def step_errors(drift: Expansion, sites: FloatArray, clock: Clock) -> tuple[FloatArray, FloatArray]:
     """Return, at (n, d) sites, what the model's step and the recording step do to the drift.
 
     A model that steps by dt has the mean step over dt for its drift, or that of the flow through
-    its steps: the two differ by the first. The second is the trapezoid rule's error.
+    its steps: the two differ by the first, unless it is known to be Euler's scheme. The second
+    is the trapezoid rule's error.
     """
     jacobian = drift.jacobian(sites)
     turning = jacobian @ drift(sites)[..., None]
     bending = (jacobian @ turning)[..., 0]
-    return turning[..., 0] * clock.dt / 2, bending * (clock.step**2 - clock.dt**2) / 12
-
-
-def diffusion_step_error(jacobian: FloatArray, diffusion: FloatArray, clock: Clock) -> FloatArray:
-    """Return the same for the diffusion, from (n, d, d) arrays, as one typical (d, d) size."""
-    carried = jacobian @ diffusion
-    stepped = (carried + carried.swapaxes(1, 2)) * clock.dt / 2
-    recorded = carried @ jacobian.swapaxes(1, 2) * clock.step**2 / 12
-    return np.sqrt(np.mean(stepped**2 + recorded**2, axis=0))
+    doubt = 0.0 if is_euler else clock.dt / 2
+    return turning[..., 0] * doubt, bending * (clock.step**2 - clock.dt**2) / 12

@@ -1,5 +1,6 @@
 """The whole coarse equation over a box, and all of its roots."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -7,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eqfree.coarse.field import CoarseField
+from eqfree.coarse.field import CoarseField, Profile
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.root import Root
@@ -19,12 +20,15 @@ from eqfree.drivers.campaign import (
     reporting,
     wants_stop,
 )
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import ROWS
 from eqfree.drivers.field.box import Domain
 from eqfree.drivers.field.design import BAND_EVEN_SHARE, Targets, landscape_targets
+from eqfree.drivers.field.ensemble import numbers_per_burst
+from eqfree.drivers.field.fit import replaces
 from eqfree.drivers.field.roots import take_census
-from eqfree.drivers.field.survey import BoxSurvey
-from eqfree.drivers.field.timing import choose_timing, too_close
+from eqfree.drivers.field.survey import QUANTILE, BoxSurvey
+from eqfree.drivers.field.timing import choose_cancelling, choose_timing, too_close
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel
@@ -44,6 +48,8 @@ MOST_NUMBERS = 1e8
 PREDICTION_SLACK = 20
 # With a budget to spend, the burst length is settled within this share of it.
 RETIMING_SHARE = 0.2
+# The aim is at most this many times the half-width at a place that may hide a root.
+DOUBTFUL_AIM = 2.0
 
 
 def map_field(
@@ -68,10 +74,17 @@ def map_field(
         The half-width of the drift's 95% band, everywhere in the box; one, or one per variable.
         Without it the sampler's budget is spent, on the drift over the diffusion and on its
         integral, which densities and passage times depend on.
+    estimator
+        Its drift, and its level of the diffusion, are the ones reported.
     callback
         Sees the field after each batch, and stops the run by returning True.
     burst
         The length of a burst, in place of the automatic choice.
+
+    Raises
+    ------
+    ScaleError, ConvergenceError, BudgetExceeded, SimulationError
+        With the partial field as ``.result``.
     """
     survey, wanted = _begin(sampler, bounds, tol, estimator, burst)
     points = survey.domain.points
@@ -89,7 +102,10 @@ def map_field(
     if wanted is not None:
         survey.aim = wanted
     field, is_done = _pursue(survey, assess, wanted is None, callback, "map_field")
-    return attrs.evolve(field, converged=is_done)
+    profile = field.profile
+    known = survey.domain.sampler.can_lift(profile.x)
+    profile = Profile(profile.x[known], profile.drift[known], profile.diffusion[known])
+    return attrs.evolve(field, converged=is_done, profile=profile)
 
 
 def find_roots(
@@ -104,21 +120,31 @@ def find_roots(
     """Find every zero of the coarse drift in a box, unstable ones too, sorted by first coordinate.
 
     One field is fitted to all bursts. They go to the roots, until each is known to ``tol``, and to
-    wherever the drift is not yet clearly other than zero. The other arguments are ``map_field``'s.
+    wherever the drift is not yet clearly other than zero.
     Each root's ``cost`` is that of the whole search.
+
+    Parameters
+    ----------
+    tol
+        The half-width of each root's 95% interval; one, or one per variable.
+    bounds, estimator, callback, burst
+        As for ``map_field``. The callback sees the list of roots.
     """
     survey, wanted = _begin(sampler, bounds, tol, estimator, burst)
     domain = survey.domain
     checked_start(domain.sampler, domain.nearest(0.5), "bounds")
-    doubt = ""
+    doubt, widest = "", np.full(domain.dimension, np.inf)
 
     def assess(field: CoarseField) -> tuple[list[Root], Targets]:
-        nonlocal doubt
+        nonlocal doubt, widest
         census = take_census(field, domain, wanted)
-        doubt = census.doubt
+        # Biases are allowed as shares of the aim, so it must shrink while they could hide a root.
+        doubt, widest = census.doubt, np.minimum(widest, DOUBTFUL_AIM * census.doubtful_width)
         if wanted is not None and census.roots:
             slopes = field.drift_fit.jacobian(np.array([root.x.value for root in census.roots]))
-            survey.aim = (np.abs(slopes) @ wanted).min(axis=0)
+            # An error in one drift moves a root most along its slowest direction.
+            reach = np.abs(np.linalg.inv(slopes)) / wanted[:, None]
+            survey.aim = np.minimum(1 / reach.max(axis=(0, 1)), widest)
         return census.roots, census.targets
 
     try:
@@ -141,7 +167,10 @@ def _begin(
     domain, began = Domain.of(sampler, bounds), sampler.cost
     wanted = checked_tolerance(sampler, tol, domain.dimension)
     timing = choose_timing(domain, burst)
-    return BoxSurvey(domain, estimator, timing, began, np.zeros(domain.dimension)), wanted
+    # An estimator's own drift may not know what to do with twins.
+    cancelling = Cancelling() if replaces(estimator, "drift") else choose_cancelling(domain, timing)
+    aim = np.zeros(domain.dimension)
+    return BoxSurvey(domain, estimator, timing, began, aim, cancelling), wanted
 
 
 def _pursue(
@@ -153,8 +182,10 @@ def _pursue(
 ) -> tuple[Result, bool]:
     """Add batches until every target is met or the budget is spent; say whether that happened."""
     sampler, dimension = survey.domain.sampler, survey.domain.dimension
-    most, budget = int(MOST_NUMBERS / ((ROWS + 1) * dimension)), sampler.remaining
+    most = int(MOST_NUMBERS / numbers_per_burst(survey.cancelling, ROWS, dimension))
+    budget = sampler.remaining
     count, shares, result = FIRST_BATCH[dimension], None, None
+    foreseen = math.inf
 
     def partial() -> Result | None:
         return result
@@ -171,18 +202,32 @@ def _pursue(
                 count, shares = max(FIRST_BATCH[dimension], done // 4), None
                 continue
             result, targets = assess(field)
-            excess = float(targets.squares.max(initial=0.0))
+            excess = _shortfall(survey, float(targets.squares.max(initial=0.0)))
             missing = sampler.remaining // length if spends_budget else done * (1.1 * excess - 1)
             LOGGER.info("%s: %d bursts, about %.3g to go", name, done, max(missing, 0))
-            is_done = missing < 1 or done >= most if spends_budget else excess <= 1
+            is_done = (
+                missing < survey.cancelling.copies or done >= most if spends_budget else excess <= 1
+            )
             if wants_stop(callback, partial) or is_done:
                 return result, is_done
             if not spends_budget and (done >= most or not survey.is_unhealed):
-                _require_room(survey, missing, most)
+                # One wild fit of the next terms must not end the run, so the last round has a say.
+                _require_room(survey, min(missing, foreseen - done), most)
+            foreseen = done + missing
             sampler.progress.expect(missing * length)
             growth = missing / done if spends_budget else 1.1 * excess**CAUTION - 1
             count = int(min(done * np.clip(growth, LEAST_GROWTH, MOST_GROWTH), most - done))
             shares = survey.plan(field, count / done, targets) if targets.squares.size else None
+
+
+def _shortfall(survey: BoxSurvey, square: float) -> float:
+    """Return the factor by which the bursts must grow, to bring a squared error down to one.
+
+    The part of it that allows for rare events falls as the square of their number.
+    """
+    aim = np.where(survey.aim > 0, survey.aim, np.inf)
+    rare = min(float(np.square(QUANTILE * survey.unseen / aim).max()), square)
+    return (square - rare) / 2 + math.sqrt((square - rare) ** 2 / 4 + rare)
 
 
 def _affordable(survey: BoxSurvey, count: int) -> int:

@@ -33,11 +33,15 @@ MOST_DOUBTS = 200
 
 @attrs.frozen(eq=False)
 class Census:
-    """The roots in a box, where errors must still fall, and any doubt of the count, in words."""
+    """The roots in a box, where errors must still fall, and any doubt of the count, in words.
+
+    ``doubtful_width`` (d,) is the half-width of the drift where that doubt is.
+    """
 
     roots: list[Root]
     targets: Targets
     doubt: str
+    doubtful_width: FloatArray
 
 
 def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> Census:
@@ -80,14 +84,15 @@ def take_census(field: CoarseField, domain: Domain, tol: FloatArray | None) -> C
     ]
     functions = np.reshape([function for function, _ in wanted], (-1, len(basis)))
     targets = Targets(functions, np.array([square for _, square in wanted]))
-    doubt = ""
+    doubt, width = "", np.full(domain.dimension, np.inf)
     if places := [*loose, *cells[np.argsort(scores)[:1]]]:
+        width = field.quantile * field.drift_fit.with_error(places[0][None])[1][0]
         doubt = (
             f"The drift near ({', '.join(f'{value:.4g}' for value in places[0])}) is still too "
             "flat to tell how many roots lie there. At a bifurcation, or if a quantity is "
             "conserved, it will stay so."
         )
-    return Census(roots, targets, doubt)
+    return Census(roots, targets, doubt, width)
 
 
 def _possible_zeros(field: CoarseField, domain: Domain) -> tuple[FloatArray, FloatArray]:

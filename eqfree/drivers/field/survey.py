@@ -3,32 +3,33 @@
 import attrs
 import numpy as np
 
-from eqfree.coarse.expansion import Expansion, symmetric_from_upper
+from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.field import CoarseField
 from eqfree.coarse.hierarchy import Hierarchy, Level
 from eqfree.coarse.refinement import MOST_TERMS, Refiner
-from eqfree.core.arrays import BoolArray, FloatArray
+from eqfree.core.arrays import FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.cost import Cost
 from eqfree.core.errors import ScaleError
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.field.box import Domain
 from eqfree.drivers.field.design import Targets, best_shares
+from eqfree.drivers.field.diffusion import Lag, choose_lag, estimators_level, from_steps, step_error
+from eqfree.drivers.field.ensemble import Ensemble
 from eqfree.drivers.field.fit import (
+    STEP_SHARE,
+    STEP_SITES,
     BurstFitter,
-    Lag,
-    choose_lag,
-    diffusion_step_error,
     estimators_drift,
-    estimators_level,
     fit_banded,
     replaces,
+    stands_out,
     step_errors,
 )
 from eqfree.drivers.field.timing import Timing, needed_healing
 from eqfree.estimators.displacement import slope_of_each
-from eqfree.estimators.path_regression import compensate
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.series.weights import Loudness
 
@@ -38,13 +39,18 @@ QUANTILE = 2.05
 FORESIGHT = {1: 5, 2: 4, 3: 3}
 # As shares of the wanted half-width: splines left to the band, and bias that healing may leave.
 NEGLIGIBLE, HEALING_BIAS = 0.25, 0.1
+# A plain misfit over this share of the wanted half-width makes the next fit take smaller splines.
+MISFIT_ROOM = 0.6
+# Under cancelling, healing is judged against an error of at most this many times the noise.
+MISFIT_OVER_NOISE = 2.0
 HEALING_BURSTS, EARLY_HEALING_BIAS = 10_000, 0.4
-# Of a known gap, the share that as a standard error keeps it within the interval. The gap that the
-# model's step makes may take STEP_ROOM of the wanted half-width.
-STEP_SHARE, STEP_ROOM, STEP_SITES = 0.6, 0.3, 512
+# The gap that the model's step makes may take this share of the wanted half-width.
+STEP_ROOM = 0.3
 # The misfit beyond the band's own terms, over that within them.
 FURTHER_MISFIT = 0.2
-# The least error of a drift that has no noise, as a share of the aim.
+# In standard errors. Weak instruments often make a wild misfit look likely, but seldom plain.
+LIKELY_MISFIT, PLAIN_MISFIT = 1.5, 3.0
+# The least error of a drift whose noise is absent or cancelled, as a share of the aim.
 SILENT_SHARE = 0.05
 ROUNDING = 1e-9
 # With no aim yet, terms count from this share of the typical speed.
@@ -67,7 +73,8 @@ TIMID = 0.45
 class BoxSurvey:
     """All bursts of the present length. ``aim`` (d,) is the wanted half-width of the drift.
 
-    ``blur`` is over 1 where the bursts are too long for the drift's finest features.
+    ``blur`` is over 1 where the bursts are too long for the drift's finest features. ``unseen``
+    (d,) is the error that is allowed for rare events, where the everyday noise is cancelled.
     """
 
     domain: Domain
@@ -75,20 +82,23 @@ class BoxSurvey:
     timing: Timing
     began: Cost
     aim: FloatArray
-    bursts: Bursts | None = None
+    cancelling: Cancelling
+    ensemble: Ensemble | None = None
     fine: Bursts | None = None
     loudness: Loudness | None = None
     drift_levels: set[Level] = attrs.field(factory=set)
     diffusion_levels: set[Level] = attrs.field(factory=set)
     may_retime: bool = True
     blur: float = 0.0
+    unseen: FloatArray | float = 0.0
     _shares: FloatArray | float = 0.0
     _flow: Expansion | None = None
     _most_terms: int = 0
+    _negligible: float = NEGLIGIBLE
     is_unhealed: bool = False
 
     def __len__(self) -> int:
-        return 0 if self.bursts is None else len(self.bursts)
+        return 0 if self.ensemble is None else len(self.ensemble)
 
     def run(self, count: int, shares: FloatArray | None = None) -> None:
         """Add a batch, spread over the domain's points by ``shares``, or evenly."""
@@ -96,23 +106,21 @@ class BoxSurvey:
         shares = np.full(len(points), 1 / len(points)) if shares is None else shares
         stream = sampler.fresh_stream()
         rng = burst_generator(stream_key(sampler.entropy, "design"), stream.number)
-        starts = self.domain.draw(shares, count, rng)
+        starts = self.domain.draw(shares, max(count // self.cancelling.copies, 1), rng)
         self._shares = (self._shares * len(self) + shares * count) / (len(self) + count)
         clock, asks = self.timing.clock, getattr(self.estimator, "recording_step", None)
         stride = clock.refinement(asks(clock.dt or clock.step / 128)) if asks else 1
         times = clock.times(stride)
         room = int(MOST_FINE_NUMBERS / (times.size * starts.shape[1])) - len(self.fine or ())
-        finely = (
-            0 if stride == 1 else count if replaces(self.estimator, "drift") else min(room, count)
-        )
-        parts = [self.bursts] if self.bursts else []
-        if finely > 0:
-            fine = sampler.sample(starts[:finely], times, 1, stream=stream)
-            self.fine = Bursts.concatenate([self.fine, fine]) if self.fine else fine
-            parts.append(fine.with_paths(fine.paths[:, ::stride], clock.times()))
-        if finely < count:
-            parts.append(sampler.sample(starts[max(finely, 0) :], clock.times(), 1))
-        self.bursts = Bursts.concatenate(parts)
+        room = len(starts) if replaces(self.estimator, "drift") else np.clip(room, 0, len(starts))
+        finely, parts = room * (stride > 1), [self.ensemble] if self.ensemble else []
+        if finely:
+            fine = Ensemble(*self.cancelling.sample(sampler, starts[:finely], times, stream))
+            self.fine = Bursts.concatenate([self.fine, fine.bursts]) if self.fine else fine.bursts
+            parts.append(fine.window(0, stride))
+        if finely < len(starts):
+            parts.append(Ensemble(*self.cancelling.sample(sampler, starts[finely:], clock.times())))
+        self.ensemble = Ensemble.joined(parts)
 
     def plan(self, field: CoarseField, growth: float, targets: Targets) -> FloatArray:
         """Return the shares of a batch ``growth`` times the size of all before it."""
@@ -123,25 +131,28 @@ class BoxSurvey:
 
     def fit(self) -> CoarseField | None:
         """Fit the field. If the bursts prove too short or too long, drop them and return None."""
-        bursts = self.bursts
-        assert bursts is not None
-        region = self.domain.region(bursts.starts)
-        examined = bursts.select(slice(None, None, len(bursts) // MOST_EXAMINED + 1))
+        assert self.ensemble is not None
+        bursts, sample = self.ensemble.bursts, self.ensemble.thinned(MOST_EXAMINED)
+        region, examined = self.domain.region(bursts.starts), sample.bursts
         frame = Hierarchy.constant(region.low, region.high, region.rings)
         speed = np.abs(examined.paths[:, -1] - examined.paths[:, 0]).mean(axis=0) / bursts.duration
-        negligible = np.where(self.aim > 0, NEGLIGIBLE * self.aim, FINEST_SHARE * speed)
+        negligible = np.where(self.aim > 0, self._negligible * self.aim, FINEST_SHARE * speed)
         room = min(MOST_TERMS, len(bursts) // BURSTS_PER_TERM)
         refiner = Refiner(frame, region.sites, FORESIGHT[bursts.dimension], negligible, room)
 
-        drift, misfit, residuals = self._fit_drift(refiner, bursts, examined)
-        errors = drift.with_misfit(misfit).with_error(region.sites)[1]
-        width = np.maximum(self.aim, QUANTILE * np.median(errors, axis=0)) + ROUNDING * speed
+        drift, misfit, residuals, quiet = self._fit_drift(refiner, sample)
+        errors = np.hypot(drift.with_misfit(misfit).with_error(region.sites)[1], self.unseen)
+        typical = np.median(errors, axis=0)
+        if self.cancelling.is_strong:  # a transient would inflate the misfit, and so hide itself
+            own = np.hypot(np.median(drift.with_error(region.sites)[1], axis=0), self.unseen)
+            typical = np.minimum(typical, MISFIT_OVER_NOISE * own)
+        width = np.maximum(self.aim, QUANTILE * typical) + ROUNDING * speed
         rates = np.abs(np.linalg.eigvals(drift.jacobian(self.domain.points))).max(axis=1)
         try:
-            healing, leftover = self._heal(residuals, width)
+            healing, leftover = self._heal(quiet, width)
             if healing != self.timing.healing:
                 self.timing = attrs.evolve(self.timing, healing=healing)
-                drift, misfit, residuals = self._fit_drift(refiner, bursts, examined)
+                drift, misfit, residuals, quiet = self._fit_drift(refiner, sample)
             lag = choose_lag(self._healed(residuals), width, self.timing.is_noiseless)
             if better := self._better_timing(drift, misfit.basis, examined, rates, lag, errors):
                 self._retime(better)
@@ -155,7 +166,8 @@ class BoxSurvey:
         # With no noise, the residuals are misfit that the jackknife would average away.
         healed = self._healed(residuals)
         unfitted = np.std(healed.paths[:, -1] - healed.paths[:, 0], axis=0) / healed.duration
-        leftover = np.hypot(leftover, lag.silent * np.hypot(unfitted, SILENT_SHARE * self.aim))
+        floor = SILENT_SHARE * self.aim * (lag.silent | self.cancelling.is_strong)
+        leftover = np.sqrt(leftover**2 + (lag.silent * unfitted) ** 2 + floor**2 + self.unseen**2)
         drift = self._with_biases(drift, misfit, region.sites, leftover)
         # The two fits have independent errors, so their deviations take different rows.
         rows = len(drift.deviations) + len(diffusion.deviations)
@@ -189,22 +201,27 @@ class BoxSurvey:
         self, drift: Expansion, misfit: Expansion, sites: FloatArray, leftover: FloatArray
     ) -> Expansion:
         """Add the errors of the basis, of healing and of the time steps."""
-        stepped, recorded = step_errors(drift, sites, self.timing.clock)
+        stepped, recorded = step_errors(drift, sites, self.timing.clock, self._is_euler)
         # Either drift is the model's, so their gap widens the band only as far as the aim has room.
         size = np.abs(stepped).max(axis=0) + np.finfo(float).tiny
         stepped *= np.where(self.aim > 0, np.minimum(STEP_ROOM * self.aim, size) / size, 1.0)
         terms = np.linalg.pinv(misfit.basis(sites), rcond=1e-6)
         # The misfit has zeros, where the terms after it are all of the error.
         further = FURTHER_MISFIT * np.sqrt(
-            np.mean((misfit(sites) * _is_plain(misfit, sites)) ** 2, axis=0)
+            np.mean((misfit(sites) * stands_out(misfit, sites, LIKELY_MISFIT)) ** 2, axis=0)
         )
-        constant = np.eye(len(misfit.basis), 1) * np.hypot(leftover, further)
-        biases = np.array([constant, STEP_SHARE * terms @ stepped, terms @ recorded])
+        # Each output's constant errs on its own, or a difference of drifts would seem exact.
+        constants = np.eye(len(misfit.basis), 1) * np.diag(np.hypot(leftover, further))[:, None]
+        biases = np.array([*constants, STEP_SHARE * terms @ stepped, terms @ recorded])
         return drift.with_misfit(misfit).widened(misfit.basis, biases)
 
     def _retime(self, timing: Timing) -> None:
-        self.timing, self.bursts, self.fine, self._shares = timing, None, None, 0.0
+        self.timing, self.ensemble, self.fine, self._shares = timing, None, None, 0.0
         self.is_unhealed = False
+
+    @property
+    def _is_euler(self) -> bool:
+        return bool(self.domain.sampler.model.euler_dt())
 
     def _loudness(self, x: FloatArray) -> FloatArray:
         return self.loudness(x) if self.loudness else np.ones(len(x))
@@ -223,18 +240,18 @@ class BoxSurvey:
             self.timing.healing * (bursts.times.size - 1) // self.timing.clock.rows
         )
 
-    def _fitter(self, bursts: Bursts, responses: FloatArray, power: int) -> BurstFitter:
+    def _fitter(self, healed: Ensemble, responses: FloatArray, power: int) -> BurstFitter:
         """Any function of a start is an instrument; the best is where the burst should go."""
-        places = self._midway(bursts.starts)
-        return BurstFitter(
-            self._healed(bursts), places, responses, self._loudness(places) ** -power
-        )
+        places = self._midway(healed.bursts.starts)
+        return BurstFitter(healed, places, responses, self._loudness(places) ** -power)
 
     def _fit_drift(
-        self, refiner: Refiner, bursts: Bursts, examined: Bursts
-    ) -> tuple[Expansion, Expansion, Bursts]:
-        """Return the drift, its misfit, and the ``examined`` bursts less the two together."""
-        fitter = self._fitter(bursts, bursts.paths[:, -1] - bursts.paths[:, self.timing.healing], 1)
+        self, refiner: Refiner, sample: Ensemble
+    ) -> tuple[Expansion, Expansion, Bursts, Bursts]:
+        """Return the drift, its misfit, and the ``sample``'s plain and quiet residuals."""
+        assert self.ensemble is not None
+        healed = self.ensemble.window(self.timing.healing)
+        fitter = self._fitter(healed, healed.quiet_moves(), 1)
         self.drift_levels, drift, misfit = fit_banded(
             refiner, fitter, 1, self.drift_levels, self.aim
         )
@@ -245,14 +262,18 @@ class BoxSurvey:
                 attrs.evolve(self.timing, shortest=0.0),
             )
         # Where the next terms are plain, leaving them in would pass for noise or for a transient.
-        is_plain = _is_plain(misfit, refiner.sites)
+        is_plain = stands_out(misfit, refiner.sites, PLAIN_MISFIT)
+        widest = QUANTILE * misfit.with_error(refiner.sites)[1].max(axis=0)
+        if (is_plain & (self.aim > 0) & (widest > MISFIT_ROOM * self.aim)).any():
+            # No number of bursts would shrink this part of the band.
+            self._negligible = max(self._negligible / 2, NEGLIGIBLE / 8)
         whole = drift.on(misfit.basis)
         self._flow = attrs.evolve(whole, values=whole.values + misfit.values * is_plain).active()
-        return drift, misfit, self._residuals(examined)
-
-    def _residuals(self, bursts: Bursts) -> Bursts:
-        assert self._flow is not None
-        return compensate(bursts, self._flow.basis, self._flow.values)
+        plain, quiet = sample.residuals(self._flow)
+        spread = np.std(plain.paths[:, -1] - plain.paths[:, self.timing.healing], axis=0)
+        share = len(self) // len(drift.basis)
+        self.unseen = self.cancelling.unseen(spread / healed.bursts.duration, share)
+        return drift, misfit, plain, quiet
 
     def _fit_diffusion(
         self, refiner: Refiner, bursts: Bursts, residuals: Bursts, lag: Lag
@@ -261,17 +282,15 @@ class BoxSurvey:
         residuals, dimension = self._healed(residuals), bursts.dimension
         rows, columns = np.triu_indices(dimension)
         slopes = slope_of_each(residuals.paths, lag.rows, residuals.step)[:, rows, columns]
-        fitter = self._fitter(bursts, slopes * residuals.duration, 2)
+        fitter = self._fitter(Ensemble(self._healed(bursts)), slopes * residuals.duration, 2)
         # A silent variable's residuals are the drift's misfit, whose shape is not worth a basis.
         floor = np.where(lag.silent, np.inf, 0.0)
         refiner = attrs.evolve(refiner, foresight=3, negligible=floor[rows] + floor[columns])
         self.diffusion_levels, fit, misfit = fit_banded(
             refiner, fitter, 0, self.diffusion_levels, np.zeros(1)
         )
-        sites = refiner.sites[:: len(refiner.sites) // STEP_SITES + 1]
-        matrices = (fit(sites) @ symmetric_from_upper(dimension)).reshape(-1, dimension, dimension)
         assert self._flow is not None
-        stepped = diffusion_step_error(self._flow.jacobian(sites), matrices, self.timing.clock)
+        stepped = step_error(fit, self._flow, refiner.sites, self.timing.clock, self._is_euler)
         whole = fit.with_misfit(misfit)
         self.loudness = Loudness.of(whole, self.domain.points)
         factor, error = np.ones(dimension), lag.error
@@ -283,7 +302,7 @@ class BoxSurvey:
             )
         biases = [
             fit.values * (error[rows] + error[columns]) / 2,
-            np.eye(len(fit.basis), 1) * STEP_SHARE * stepped[rows, columns],
+            np.eye(len(fit.basis), 1) * stepped[rows, columns],
         ]
         whole = whole.widened(fit.basis, np.array(biases))
         return whole.mapped(np.diag(np.sqrt(factor[rows] * factor[columns])))
@@ -291,11 +310,12 @@ class BoxSurvey:
     def _even_noise(self, bursts: Bursts) -> Bursts:
         """Take out the drift, and scale each step's noise to the mean size over the box."""
         assert self.loudness is not None
-        steps = np.diff(self._residuals(bursts).paths, axis=1)
+        assert self._flow is not None
+        steps = np.diff(Ensemble(bursts).residuals(self._flow)[0].paths, axis=1)
         steps /= np.sqrt(
             self.loudness.by_variable((bursts.paths[:, 1:] + bursts.paths[:, :-1]) / 2)
         )
-        return bursts.with_paths(np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0), (0, 0))))
+        return from_steps(bursts, steps)
 
     def _better_timing(
         self,
@@ -319,9 +339,9 @@ class BoxSurvey:
         last = basis.terms.max(axis=0)
         fewest = FEWEST_CELLS[last.size]
         cells = box.width / np.maximum(np.where(basis.rings, last, last - 2), fewest)
-        recorded = np.abs(step_errors(drift, bursts.starts[:STEP_SITES], timing.clock)[1]).max(
-            axis=0
-        )
+        recorded = np.abs(
+            step_errors(drift, bursts.starts[:STEP_SITES], timing.clock, True)[1]
+        ).max(axis=0)
         self.blur = max(
             np.quantile(rates, 0.95) * bursts.duration / LONGEST_RELAXATION,
             (np.maximum(strays, travel) / cells).max() / WIDEST_STRAY,
@@ -334,9 +354,3 @@ class BoxSurvey:
         # The bursts so far are lost, so this pays only while most are still to come.
         is_early = (errors.max(axis=0) > 2 * self.aim).any()
         return timing.lengthened() if is_early and self.blur < TIMID else None
-
-
-def _is_plain(misfit: Expansion, sites: FloatArray) -> BoolArray:
-    """Say in which outputs a misfit stands out from its own noise."""
-    change, error = misfit.with_error(sites)
-    return np.mean(change**2, axis=0) > np.mean(error**2, axis=0)

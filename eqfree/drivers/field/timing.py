@@ -9,11 +9,13 @@ import numpy as np
 from eqfree.coarse.region import Region
 from eqfree.core.arrays import FloatArray
 from eqfree.core.bursts import Bursts
-from eqfree.core.errors import InputError, ScaleError
+from eqfree.core.errors import ScaleError
+from eqfree.drivers.autonomy import refuse_time_dependence
 from eqfree.drivers.campaign import new_survey
+from eqfree.drivers.cancelling import Cancelling
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.field.box import Domain
-from eqfree.drivers.pilot import depends_on_time, scan_time_scales
+from eqfree.drivers.pilot import scan_time_scales
 from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.transient import Velocities, fit_transient
@@ -107,11 +109,8 @@ def choose_timing(domain: Domain, burst: float | None) -> Timing:
         except ScaleError as error:
             failure = error
             continue
-        if not clocks and depends_on_time(pilot):
-            raise InputError(
-                f"{type(domain.sampler.model).__name__} depends on time: the same noise gives "
-                "another path from a later start, so it has no single drift to map."
-            )
+        if not clocks:
+            refuse_time_dependence(pilot, "single drift to map")
         clocks.append(pilot.clock)
         ends = pilot.sampler.sample(pilot.centre, pilot.clock.times(), REPEATS).paths[:, -1]
         is_noiseless &= bool((ends == ends[0]).all())
@@ -124,6 +123,15 @@ def choose_timing(domain: Domain, burst: float | None) -> Timing:
         clock = clock.doubled()
     timing = Timing(clock, 1, memory, burst is not None, is_noiseless)
     return attrs.evolve(timing, healing=timing.least_healing)
+
+
+def choose_cancelling(domain: Domain, timing: Timing) -> Cancelling:
+    """Try to cancel the noise at the pilot's places, and go by the middle one of their gains."""
+    trials = [
+        Cancelling.tried(domain.sampler, domain.nearest(share), timing.clock, timing.healing)
+        for share in PILOT_PLACES
+    ]
+    return sorted(trials, key=lambda trial: trial.gain)[len(trials) // 2]
 
 
 def needed_healing(
