@@ -23,7 +23,7 @@ def dense_labels(groups: IntArray) -> IntArray:
 
 def group_sums(values: FloatArray, labels: IntArray, *, from_start: bool = False) -> FloatArray:
     """Add up the rows that share a dense label; ``from_start``, the changes along paths."""
-    rows = np.asarray(values, dtype=np.float64).reshape((*values.shape, 1, 1)[:3])
+    rows = np.asarray(values, dtype=np.float64).reshape((len(labels), *values.shape[1:], 1, 1)[:3])
     sums = np.zeros((labels.max() + 1, *rows.shape[1:]))
     kernels.add_rows(rows, np.ascontiguousarray(labels), from_start, sums)
     return sums.reshape(-1, *values.shape[1:])
@@ -71,9 +71,8 @@ class Terms:
             order = np.lexsort((*starts.T, groups))  # brings the twins of large groups together
             count = kernels.find_samples(groups, order, starts, samples, leaders, labels)
         latest = np.full(MOST_BLOCKS, -1)
-        firsts = firsts[
-            : kernels.find_terms(labels[:count], leaders, starts, latest, terms, firsts)
-        ]
+        found = kernels.find_terms(labels[:count], leaders, starts, latest, terms, firsts)
+        firsts = firsts[:found]
         return cls(
             samples,
             terms[samples],

@@ -26,7 +26,7 @@ def stamp() -> str:
     share a folder would race for one file name.
     """
     sources = digest_of(pathlib.Path(__file__).parent.rglob("*.py"))
-    return f"{sources[:8]}_{llvmlite.binding.get_host_cpu_name()}"
+    return f"_{sources[:8]}_{llvmlite.binding.get_host_cpu_name()}"
 
 
 @functools.cache

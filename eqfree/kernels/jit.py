@@ -26,7 +26,8 @@ def kernel(function: Function, **options: Any) -> Function:
             "eqfree's kernels cannot run with NUMBA_DISABLE_JIT set. Unset it; to debug a model in "
             "plain Python, give it jit=False."
         )
-    function.__qualname__ += f"_{cache.stamp()}"  # numba names the cache files after this
+    # numba names the cache files after this.
+    function.__qualname__ = f"{function.__qualname__.removesuffix(cache.stamp())}{cache.stamp()}"
     dispatcher = numba.njit(no_cfunc_wrapper=True, **(OPTIONS | options))(function)
     # numba raises if neither the install folder nor the user's cache folder can be written.
     with contextlib.suppress(RuntimeError):
