@@ -15,6 +15,7 @@ from eqfree.core.errors import ConvergenceError, EqfreeError, InputError
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.inputs import as_point, as_tolerance
 from eqfree.core.uncertainty import Uncertain, widened
+from eqfree.drivers.activity import Activity
 from eqfree.drivers.basis_bias import blind_bias, shared_bias
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.survey import Fits, Survey
@@ -35,7 +36,10 @@ STOPPING_WIDENING = 2.1 / NORMAL_QUANTILE
 # The share of the wanted half-width that healing, or the basis, may leave as bias.
 BIAS_SHARE = 0.1
 MOST_STALLS = 4
+# The most that a batch multiplies the pool by.
 BOLDEST_GROWTH = 25
+# Up to this many bursts, a hidden slow variable is looked for after every batch.
+FIRST_CHECKS = 2000
 # In radii. Powers of such a distance would overflow.
 RUNAWAY = 1e12
 # Bursts that a new burst length costs, beside those that are let go.
@@ -174,7 +178,10 @@ class Campaign:
         basis = np.maximum(basis, shared_bias(self.survey, self.fits, gain))
         # A drift that moves the state by less than its last bit in one step is not simulated.
         rounding = np.abs(gain) @ np.spacing(np.abs(x)) / (self.survey.clock.dt or np.inf)
-        return np.sqrt(basis**2 + np.maximum(healing, self.tuner.leftover) ** 2 + rounding**2)
+        # Noise on a curved drift changes it with time, which the fast variables follow late.
+        lag = self.tuner.fast_time**2 * gain @ surface.slope(x) @ self.survey.noise_rate(surface)
+        healing = np.maximum(healing, self.tuner.leftover)
+        return np.sqrt(basis**2 + healing**2 + lag**2 + rounding**2)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
         """Change the survey if a clear bias takes too much of the goal; say whether it changed."""
@@ -236,7 +243,8 @@ class Campaign:
         total = float(np.clip(self.least_bursts(gain) / 12, 3 * count, 10 * count))
         # Where the slope is noisy, so is the prediction, and overshooting it is pure loss.
         closing = survey.by_parting((1.1, 0.7)) if self.tol is not None else 1.0
-        if survey.cancelling.is_strong and self.fits and self.tol is not None:
+        sharp = survey.cancelling.is_strong and survey.by_parting((0, 1)) < 0.2
+        if sharp and self.fits and self.tol is not None:
             # The allowance for rare events is known well, and bursts cost less than another round.
             total = float(np.clip(1.1 * needed, 1.15 * count, BOLDEST_GROWTH * count))
         elif needed < 1.5 * count or self.tol is None:
@@ -265,19 +273,10 @@ class Campaign:
         noisy = widened(noisy, self.unseen)
         goal, activity = self.goal(noisy.half_width, size), tuner.activity(surface)
         needed = self.bursts_needed(width, np.zeros_like(goal), goal)
-        whole = min(needed, 2 * (self.least_bursts(gain) or np.inf))
-        spent = (survey.count + RESTART_BURSTS) / max(whole, 1) if not survey.banked else 1.0
         may_restart = self.affordable > max(
             survey.count, 4 * survey.groups_for(surface.basis.powers)
         )
-        troubled = tuner.unsettled_rounds > 1 or not tuner.is_separated(activity)
-        if may_restart and troubled and tuner.doubts_fast_scale(activity):
-            return noisy, False
-        if may_restart and tuner.unsettled_rounds > 1 and tuner.lengthen(activity):
-            return noisy, False
-        if may_restart and tuner.adapt_length(activity, spent):
-            return noisy, False
-        if may_restart and tuner.make_local(surface, activity, spent):
+        if may_restart and self._changes_length(surface, needed, gain):
             return noisy, False
         tuner.require_separation(activity)
         if survey.missing_groups(1):
@@ -285,19 +284,18 @@ class Campaign:
             return noisy, False
         bias = self.answer_bias(surface, x, gain)
         answer = widened(noisy, bias)
+        # A hidden slow variable passes for a misfit that no richer basis mends.
+        suspect = survey.cancelling.method and survey.level and not np.any(survey.misfit.size)
+        if suspect and self._restarts_for_wandering(x, activity, may_restart):
+            return answer, False
         if may_restart and self.cut_bias(surface, x, gain, goal):
             return answer, False
         narrow = (answer.half_width <= goal).all()
         exact = (noisy.half_width <= goal / 3).all()
         ending = narrow or exact or self.affordable < 8
-        assert self.fits is not None
-        if (ending or survey.count < 2000) and tuner.slope_wanders(self.fits, x):
-            if may_restart and not survey.extra_groups and tuner.doubts_fast_scale(activity):
-                return answer, False
-            tuner.note_wandering(activity)
-            if may_restart and tuner.lengthen(activity):
-                return answer, False
-            raise tuner.unsettled(activity)
+        due = not suspect and (ending or survey.count < FIRST_CHECKS)
+        if due and self._restarts_for_wandering(x, activity, may_restart):
+            return answer, False
         if not tuner.settled and ending:
             if may_restart and (tuner.doubts_fast_scale(activity) or tuner.lengthen(activity)):
                 return answer, False
@@ -308,6 +306,35 @@ class Campaign:
             return answer, self._require(bool(narrow), answer)
         self.plan_towards(self.bursts_needed(width, bias, goal), gain)
         return answer, False
+
+    def _changes_length(self, surface: Surface, needed: float, gain: FloatArray) -> bool:
+        """Start again with other bursts if healing, cost or locality calls for it; say if so."""
+        survey, tuner = self.survey, self.tuner
+        activity, whole = (
+            tuner.activity(surface),
+            min(needed, 2 * (self.least_bursts(gain) or np.inf)),
+        )
+        spent = (survey.count + RESTART_BURSTS) / max(whole, 1) if not survey.banked else 1.0
+        unsettled = tuner.unsettled_rounds > 1
+        return (
+            ((unsettled or not tuner.is_separated(activity)) and tuner.doubts_fast_scale(activity))
+            or (unsettled and tuner.lengthen(activity))
+            or tuner.adapt_length(activity, spent)
+            or tuner.make_local(surface, activity, spent)
+        )
+
+    def _restarts_for_wandering(self, x: FloatArray, activity: Activity, may_restart: bool) -> bool:
+        """If the Jacobian changes along the bursts, try others, or refuse the model."""
+        tuner = self.tuner
+        assert self.fits is not None
+        if not tuner.slope_wanders(self.fits, x):
+            return False
+        if may_restart and not self.survey.extra_groups and tuner.doubts_fast_scale(activity):
+            return True
+        tuner.note_wandering(activity)
+        if may_restart and tuner.lengthen(activity):
+            return True
+        raise tuner.unsettled(activity)
 
     def _require(self, narrow: bool, answer: Estimate) -> bool:
         """Give a bias that more bursts cannot shrink a few rounds to go as the design settles."""

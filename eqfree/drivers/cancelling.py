@@ -18,7 +18,7 @@ from eqfree.sampling.sampler import FreshStream, Sampler
 # Independent bursts in each stage of a trial, and the gain that chance alone shows in under one
 # trial of twenty by then. A first stage that shows none at all ends the trial too.
 TRIAL = ((16, 4.0), (48, 1.6))
-NO_GAIN = 0.7
+NO_GAIN, SURE_LOSS = 0.75, 200
 STRONG_GAIN, LARGEST_GAIN = 20.0, 1e4
 # Once the everyday noise is cancelled, n bursts may show no sign of an event whose chance is about
 # 1 / n. Errors allow for one that moves a burst by this many standard deviations.
@@ -40,18 +40,28 @@ class Cancelling:
             return offer
         moves = np.empty((2, 0, x.size))
         for count, clear in TRIAL:
-            bursts, twins = offer.sample(sampler, np.tile(x, (count, 1)), clock.times())
-            healed = [part.window(healing) for part in (bursts, twins) if part]
-            plain = healed[0].paths[:, -1] - healed[0].paths[:, 0]
-            quiet = np.mean([part.quiet_moves for part in healed], axis=0)
-            moves = np.hstack([moves, [plain, quiet]])
-            before, after = moves.var(axis=1)[:, np.ptp(moves[0], axis=0) > 0]
-            gains = before / np.maximum(offer.copies * after, before / LARGEST_GAIN)
-            if not gains.size or gains.min() < NO_GAIN:
+            copies = offer.sample(sampler, np.tile(x, (count, 1)), clock.times())
+            moves = np.hstack([moves, _moves([part.window(healing) for part in copies if part])])
+            gain = offer._gain(moves)
+            if gain > clear or gain < NO_GAIN:
                 break
-            if gains.min() > clear:
-                return cls(offer.method, float(gains.min()))
-        return cls()
+        return cls(offer.method, gain) if gain > clear else cls()
+
+    def remeasured(self, healed: list[Bursts]) -> Self:
+        """Take the gain from bursts that share a start, and any twins; stop where it is a loss.
+
+        A small trial misses rare jumps, and the gain changes with the place and the bursts' length.
+        """
+        gain = self._gain(_moves(healed)) if len(healed[0]) >= TRIAL[-1][0] else 0.0
+        if 0 < gain < NO_GAIN and len(healed[0]) >= SURE_LOSS:
+            return type(self)()
+        return attrs.evolve(self, gain=max(gain, 1.0)) if gain else self
+
+    def _gain(self, moves: FloatArray) -> float:
+        """Return the least gain of any variable that has noise; 0 if none has."""
+        before, after = moves.var(axis=1)[:, np.ptp(moves[0], axis=0) > 0]
+        gains = before / np.maximum(self.copies * after, before / LARGEST_GAIN)
+        return float(gains.min()) if gains.size else 0.0
 
     @property
     def copies(self) -> int:
@@ -88,3 +98,9 @@ class Cancelling:
     def least_bursts(self, plain: float) -> float:
         """Return the fewest bursts that do the work of ``plain`` independent ones."""
         return max(plain / self.gain, min(RARE_EVENT * plain**0.5, plain))
+
+
+def _moves(copies: list[Bursts]) -> FloatArray:
+    """Return the plain displacements, and the same with their noise cancelled, as (2, n, d)."""
+    plain = copies[0].paths[:, -1] - copies[0].paths[:, 0]
+    return np.array([plain, np.mean([copy.quiet_moves for copy in copies], axis=0)])

@@ -105,7 +105,7 @@ def scan_time_scales(
     the noise if that pays.
     """
     _scan(survey, floor, fixed, shortest, cancel)
-    if cancel and not survey.cancelling.method:
+    if cancel:
         survey.try_cancelling()
 
 
@@ -113,6 +113,7 @@ def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel
     central = survey.sampler.sample(survey.centre, survey.clock.times(), FIRST_BURSTS)
     survey.move(survey.centre, spread_radius(survey, central, floor))
     memoryless: list[Clock] = []
+    earlier = 0.0
     for _ in range(MOST_DOUBLINGS):
         batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
         survey.pool, clock, central = Pool([batch]), survey.clock, batch.central()
@@ -136,7 +137,10 @@ def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel
             _own_effect(batch, clock.rows // 4, basis), activity.most if activity.least > 0 else 0.0
         )
         slow = felt > (SLOW_SCALE if forgotten else LONGEST)
-        slow |= forgotten and survey.misfit.share > BENT
+        # Strong noise can wash a bent drift out of wider designs before it is felt that much.
+        faded = felt < earlier and earlier > SLOW_SCALE / 3 and survey.lifts_finely(batch)
+        slow |= forgotten and (faded or survey.misfit.share > BENT)
+        felt = earlier = max(felt, 2 * earlier * faded)
         radius = spread_radius(survey, central, floor)
         if not fixed and survey.starts_are_forgotten():  # the slow scale has been passed already
             refuse_frozen_noise(survey, central.paths)
@@ -153,7 +157,8 @@ def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel
                 survey.healing, radius = 1, radius * np.sqrt(survey.clock.length / clock.length)
             survey.move(survey.centre, radius)
             return
-        if cancel and forgotten and survey.by_parting((0, 1)) > 0 and survey.lifts_finely(batch):
+        nearly = forgotten and felt > SLOW_SCALE / 10 and survey.lifts_finely(batch)
+        if cancel and nearly and survey.by_parting((0, 1)) > 0:
             survey.try_cancelling()  # noisy differences would show the slow scale late
             survey.cancelling = survey.cancelling if survey.cancelling.is_strong else Cancelling()
             cancel = False

@@ -41,6 +41,11 @@ class Batch:
         count = len(self.bursts) - 2 * self.groups - self.scattered
         return self.bursts.select(slice(min(count, most or count)))
 
+    def central_copies(self, most: int) -> list[Bursts]:
+        """Return the first ``most`` bursts from the centre, and then any twins of them."""
+        rows = slice(len(self.central(most)))
+        return [part.select(rows) for part in (self.bursts, self.twins) if part]
+
     def grouped(self) -> Bursts:
         """Return the groups' bursts from the centre, then from one edge, then from the other."""
         return self.bursts.select(self._group_rows(self.groups))

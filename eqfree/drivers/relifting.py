@@ -23,10 +23,12 @@ MOST_DOUBLINGS = 4
 STEEPER = 2.0
 
 
-def refuse_slow_hidden(survey: Survey, jacobian: FloatArray, negligible: FloatArray) -> None:
+def refuse_slow_hidden(
+    survey: Survey, jacobian: FloatArray, negligible: FloatArray, share: float = COST_SHARE
+) -> None:
     """Raise ScaleError if fresh lifts clearly change the drift by more than (d,) ``negligible``."""
     cost = 2 * LENGTHS - SKIPPED
-    count = max(int(COST_SHARE * survey.count / cost), FEWEST_PATHS)
+    count = max(int(share * survey.count / cost), FEWEST_PATHS)
     gaps = np.empty((2, 0, survey.dimension))
     for _ in range(MOST_DOUBLINGS + 1):
         if count * cost * survey.clock.length > survey.sampler.remaining:

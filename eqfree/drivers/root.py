@@ -25,6 +25,7 @@ from eqfree.drivers.campaign import (
     reporting,
 )
 from eqfree.drivers.pilot import scan_time_scales
+from eqfree.drivers.relifting import refuse_slow_hidden
 from eqfree.drivers.search import Search
 from eqfree.drivers.survey_diffusion import diffusion_at
 from eqfree.drivers.tuning import Tuner
@@ -36,6 +37,8 @@ from eqfree.sampling.sampler import Sampler
 
 SECTION_POINTS = 41
 FEWEST_FOR_DIFFUSION = 1000
+# Of the search's cost. The test spends more if it finds a hint.
+RELIFTING_SHARE = 0.06
 
 
 def find_root(
@@ -86,6 +89,8 @@ def find_root(
         scan_time_scales(survey, floor, fixed=burst is not None, cancel=True)
         refuse_time_dependence(survey, "root")
         converged = search.run(callback, partial)
+        if converged:
+            _check_lift(search)
         try:
             return _summary(search, converged)
         except ScaleError:
@@ -95,6 +100,14 @@ def find_root(
         search.campaign.plan(max(3 * survey.count, FEWEST_FOR_DIFFUSION), survey.group_share())
         survey.fine = None
         return _summary(search, search.run(callback, partial))
+
+
+def _check_lift(search: Search) -> None:
+    """Look for a slow hidden variable, where groups part too much for their slope to show one."""
+    survey, surface, x = search.campaign.survey, search.surface, search.answer
+    if surface and x and survey.by_parting((0, 1)) > 0.5 and not survey.cancelling.method:
+        jacobian = surface.slope(x.value)
+        refuse_slow_hidden(survey, jacobian, np.abs(jacobian) @ x.half_width, RELIFTING_SHARE)
 
 
 def _summary(search: Search, converged: bool) -> Root:

@@ -31,8 +31,8 @@ FINE_BURSTS = 128
 # of the drift almost nothing, and gives its slope as well as the groups do.
 SCATTER = (0.0, 0.14)
 CENTRAL_SINGLES = 128
-# Enough for a misfit to 15%.
-MEASURED_GROUPS = 64
+# Enough for a misfit to 15%, and for a variance to 5%.
+MEASURED_GROUPS, MEASURED_SINGLES = 64, 1024
 # In radii.
 FINE_LIFT = 0.08
 # A scatter about the fit that is over this share of the radius is not negligible.
@@ -166,6 +166,11 @@ class Survey:
                 singles = max(singles - count, 0)
         batch = self.sample(singles, groups)
         self.pool = self.pool.plus(batch)
+        if self.cancelling.method and batch is self.pool.largest:
+            central = batch.central_copies(MEASURED_SINGLES)
+            self.cancelling = self.cancelling.remeasured(
+                [part.window(self.healing) for part in central]
+            )
         return batch
 
     def sample(self, singles: int, groups: int) -> Batch:
@@ -195,7 +200,7 @@ class Survey:
 
     def unseen_noise(self, gain: FloatArray) -> FloatArray:
         """Return the error in ``gain @ drift`` to allow for events too rare to have been seen."""
-        healed = self.pool.largest.central(CENTRAL_SINGLES * 8).window(self.healing)
+        healed = self.pool.largest.central(MEASURED_SINGLES).window(self.healing)
         velocities = (healed.paths[:, -1] - healed.paths[:, 0]) @ gain.T / healed.duration
         return self.cancelling.unseen(velocities.std(axis=0), self.count)
 
@@ -223,6 +228,12 @@ class Survey:
         deviations = np.pad(lower.deviations, [(0, 0), padding, (0, 0)])
         return Surface(basis, Coefficients(values, deviations, lower.freedom))
 
+    def noise_rate(self, surface: Surface) -> FloatArray:
+        """Return the rate at which noise changes the mean drift: half of D times its curvature."""
+        kicks = self.pool.kicks * np.sqrt(self.clock.step)
+        around = surface.value(self.centre + np.stack([kicks, -kicks, 0 * kicks])).sum(axis=1)
+        return (around[0] + around[1] - 2 * around[2]) / (2 * self.clock.step)
+
     def _stepwise(self, surface: Surface) -> Surface:
         """Move a fixed-step model's zero to where one step has no mean displacement.
 
@@ -232,10 +243,8 @@ class Survey:
         """
         if not isinstance(self.sampler.model, CompiledModel) or self.sampler.model.euler_dt():
             return surface
-        kicks = self.pool.kicks * np.sqrt(self.clock.dt)
-        around = surface.value(self.centre + np.stack([kicks, -kicks, 0 * kicks])).sum(axis=1)
         values = surface.coefficients.values.copy()
-        values[0] += (around[0] + around[1] - 2 * around[2]) / 4
+        values[0] += self.clock.dt / 2 * self.noise_rate(surface)
         return Surface(surface.basis, attrs.evolve(surface.coefficients, values=values))
 
     def fit(self) -> Surface:

@@ -85,12 +85,18 @@ class Tuner:
     accepts_memory: bool = False
     unsettled_rounds: int = 0
     _diffusion_from: object = None
+    _activity: tuple[Surface, float, Activity] | None = None
     _spread_scale: FloatArray | float = 1.0
 
     def activity(self, surface: Surface) -> Activity:
-        return Activity.of(
-            surface, surface.basis.centre, surface.basis.scale, self.survey.clock.length
-        )
+        basis, length = surface.basis, self.survey.clock.length
+        if self._activity is None or self._activity[:2] != (surface, length):
+            self._activity = (
+                surface,
+                length,
+                Activity.of(surface, basis.centre, basis.scale, length),
+            )
+        return self._activity[2]
 
     def shorten_if_overlong(self, surface: Surface) -> bool:
         """Halve bursts that outlast the slow dynamics, as after a long step into a steep region.
@@ -270,7 +276,8 @@ class Tuner:
         pace = survey.by_parting((1.0, 0.3))  # noisy differences fix a wide design's shape poorly
         worth = spent < survey.by_parting((0.1, 0.3)) or bool(survey.cancelling.method)
         # Noise that cancelling leaves can hide a misfit, and shorter bursts have less of both.
-        blurred = survey.cancelling.is_strong and survey.parting > BLURRED and not self.fast_time
+        blurred = bool(survey.cancelling.method) and survey.parting > BLURRED and not self.fast_time
+        blurred = blurred and survey.lifts_finely(survey.pool.largest)
         long = activity.most > BRIEF if blurred else activity.least > LONG * pace
         if long and share < 1 / 8 and worth and self.shorten():
             return True

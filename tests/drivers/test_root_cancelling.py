@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize
 
 import eqfree as eq
+from eqfree.drivers.cancelling import Cancelling
 
 WELL, SCHLOEGL = eq.load_model("double-well"), eq.load_model("schloegl")
 HIGH = np.roots([-1, 0, 1, 0.2]).real.max()
@@ -59,6 +60,34 @@ class Prey(eq.ReactionNetwork):
 
     def propensities(self, n, t):
         return 200.0, n[0], 0.002 * n[0] * n[1], n[1]
+
+
+@attrs.frozen(kw_only=True)
+class Even(eq.CompiledModel):
+    """Noise that is the same for negated normals."""
+
+    dt: float = 0.01
+    noise_size = 2
+
+    def step(self, z, t, normals):
+        return (z[0] * (1 - self.dt) + 0.03 * normals[0] * normals[1],)
+
+
+@attrs.frozen(kw_only=True)
+class Unrepeatable(eq.MicroModel):
+    """A double well with a slow hidden variable, lifted to 0. No two starts share noise."""
+
+    dt: float = 0.01
+
+    def simulate(self, x, times, rng):
+        rng = np.random.default_rng([rng.integers(2**32), *x.view(np.uint32)])
+        steps = np.rint((times - times[0]) / self.dt).astype(int)
+        path, hidden = [float(x[0])], 0.0
+        for kick in (0.03 * rng.normal(size=steps[-1])).tolist():
+            now = path[-1]
+            path.append(now + (hidden - now**3 + 0.2) * self.dt + kick)
+            hidden += (now - hidden) * self.dt
+        return np.array(path)[steps]
 
 
 def search(model, x0, tol, **options):
@@ -140,3 +169,20 @@ def test_the_diffusion_allows_for_the_error_of_the_root():
     assert_near(root.diffusion, 0.42**2)
     # The diffusion's slope at the root is 1.28.
     assert root.diffusion.stderr[0, 0] > 0.8 * root.x.stderr[0]
+
+
+def test_twins_are_given_up_where_they_prove_a_loss():
+    sampler, times = eq.Sampler(Even(), rng=0), np.linspace(0, 0.5, 3)
+    trusted = Cancelling("antithetic", 1000.0)
+    copies = trusted.sample(sampler, np.zeros((400, 1)), times)
+    assert trusted.remeasured(list(copies)) == Cancelling()
+
+
+def test_noise_that_twins_share_costs_no_more_than_a_black_box():
+    costs = [search(Even(), 0.3, 0.02, black_box=box).cost.micro_time for box in (False, True)]
+    assert costs[0] < 1.2 * costs[1]
+
+
+def test_a_slow_hidden_variable_is_refused_without_common_noise():
+    with pytest.raises(eq.ScaleError):
+        search(Unrepeatable(), 0.9, 0.04)
