@@ -1,5 +1,6 @@
 """A basis that can be refined without end: polynomials, then splines; harmonics on a ring."""
 
+import functools
 import itertools
 from collections.abc import Iterable
 from typing import Self, TypeAlias
@@ -56,7 +57,7 @@ class Hierarchy:
     def half(self) -> FloatArray:
         return (self.high - self.low) / 2
 
-    @property
+    @functools.cached_property
     def layout(self) -> Layout:
         """The form that kernels take. Copies are writable, so one compiled version serves."""
         return np.array(self.rings), int(self.degree), np.array(self.terms, order="C")
@@ -82,9 +83,14 @@ class Hierarchy:
         add_combination(paths, weights, *self._for_kernel(len(paths)), values)
 
     def _for_kernel(self, count: int) -> tuple[FloatArray, Layout, FloatArray, FloatArray]:
-        layout, width = self.layout, min(count, TILE)
-        work = np.empty((sum(self.terms.shape), width))
-        return np.array([self.centre, self.half]), layout, new_table(layout, width), work
+        (frame, rows), width = self._plan, min(count, TILE)
+        table, work = np.empty((*rows, width)), np.empty((sum(self.terms.shape), width))
+        table[:, 0] = 1.0
+        return frame, self.layout, table, work
+
+    @functools.cached_property
+    def _plan(self) -> tuple[FloatArray, tuple[int, ...]]:
+        return np.array([self.centre, self.half]), new_table(self.layout, 0).shape[:2]
 
     def gradient(self, x: FloatArray) -> FloatArray:
         unit = attrs.evolve(self, low=-np.ones_like(self.low), high=np.ones_like(self.low))
