@@ -3,10 +3,8 @@
 Usage: python benchmarks/network_roots.py [REPEATS] [CASE ...]
 """
 
-import sys
-
 import numpy as np
-from root_coverage import Case, study
+from root_coverage import Case, main
 from scipy import optimize
 
 import eqfree as eq
@@ -24,6 +22,9 @@ CASES = {
     "Schloegl low": case("schloegl", [110], 1, [85]),
     "Schloegl unstable": case("schloegl", [280], 4, [248]),
     "Schloegl high": case("schloegl", [520], 2, [570]),
+    "Schloegl low, tight": case("schloegl", [110], 0.1, [85]),
+    "Schloegl unstable, tight": case("schloegl", [280], 0.4, [248]),
+    "Schloegl high, tight": case("schloegl", [520], 0.2, [570]),
     "CO oxidation, rich in O": case("co-oxidation", [0.15, 0.6], 0.002, [0.13, 0.62]),
     "CO oxidation, saddle": case("co-oxidation", [0.75, 0.08], 0.002, [0.8, 0.06]),
     "CO oxidation, rich in CO": case("co-oxidation", [0.95, 0.01], 0.0005, [0.97, 0.002]),
@@ -32,8 +33,4 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    print(f"{'case':28} coverage   cost    90% elsewhere batches seconds  refused")
-    for name, chosen in CASES.items():
-        if not sys.argv[2:] or any(word in name for word in sys.argv[2:]):
-            repeats = int(sys.argv[1]) if sys.argv[1:] else 200
-            print(f"{name:28} {study(chosen, repeats)}", flush=True)
+    main(CASES)

@@ -5,11 +5,10 @@ Usage: python benchmarks/root_coverage.py [REPEATS] [CASE ...]
 
 import collections
 import sys
-import time
 
 import attrs
 import numpy as np
-from root_models import Bends, Brusselator, Ring, Saddle, Uncoupled
+from root_models import Bends, Brusselator, Ring, Saddle, Switch, Uncoupled
 from scipy import optimize
 
 import eqfree as eq
@@ -44,6 +43,7 @@ def rippled_root(eps=0.05, temperature=0.5):
     return optimize.brentq(imbalance, 0.8, 1.2)
 
 
+FIRST_SEED = 1000
 RIPPLED_ROOT = rippled_root()
 GOOD, BAD = eq.load_model("double-well"), eq.load_model("double-well", good_lift=False)
 INDUCED, RIPPLED = eq.load_model("noise-induced-drift"), eq.load_model("two-scale-potential")
@@ -52,6 +52,9 @@ SHIFT = np.roll(np.eye(10), 1, axis=1)
 CASES = {
     "well stable": Case(GOOD, 0.9, 0.005, *STABLE),
     "well unstable": Case(GOOD, -0.05, 0.01, *UNSTABLE),
+    "well stable, tight": Case(GOOD, 0.9, 0.0005, *STABLE),
+    "well unstable, tight": Case(GOOD, -0.05, 0.001, *UNSTABLE),
+    "well stable, bad lift, tight": Case(BAD, 0.9, 0.0005, *STABLE),
     "well stable, bad lift": Case(BAD, 0.9, 0.005, *STABLE),
     "well unstable, bad lift": Case(BAD, -0.05, 0.01, *UNSTABLE),
     "well, bad lift, fine dt": Case(attrs.evolve(BAD, dt=0.0002), -0.05, 0.01, *UNSTABLE),
@@ -62,6 +65,7 @@ CASES = {
     "induced unstable": Case(INDUCED, 0.1, 0.05, 0.0, 0.25, 0.2),
     "rippled stable": Case(RIPPLED, 0.8, 0.06, RIPPLED_ROOT, -0.38487, 0.19244),
     "rippled unstable": Case(RIPPLED, 0.2, 0.06, 0.0, 0.19244, 0.19244),
+    "Lorenz": Case(eq.load_model("lorenz-well"), 0.8, 0.03, 1.0, -2.0, 0.123),
     "saddle": Case(
         Saddle(), [0.5, 0], 0.02, [0.3, -0.2], [[1, 0.5], [0.4, -1.5]], np.diag([0.095, 0.09])
     ),
@@ -76,35 +80,42 @@ CASES = {
         -1.85 * np.eye(10) + 0.4 * SHIFT.T + 0.3 * SHIFT,
         0.09 * np.eye(10),
     ),
-    "bends": Case(Bends(), 0.5, 0.005, 0.2, -2.2, 0.25),
+    "bends": Case(Bends(), 0.5, 0.01, 0.2, -2.2, 0.25),
+    "switch": Case(Switch(), 1.1, 0.02, 1.0, 0.7, 0.16),
 }
 
 
-def study(case, repeats, first_seed=0):
+def study(case, repeats, black_box=False):
     """Return one row of the table. A run that is refused or ends elsewhere counts as a miss."""
-    covered, costs, refusals, batches, elsewhere = [], [], collections.Counter(), [], 0
-    began = time.perf_counter()
-    for seed in range(first_seed, first_seed + repeats):
+    covered, costs, refusals, elsewhere = [], [], collections.Counter(), 0
+    for seed in range(FIRST_SEED, FIRST_SEED + repeats):
+        sampler = eq.Sampler(case.model, rng=seed, workers=1, black_box=black_box)
         try:
-            root = eq.find_root(eq.Sampler(case.model, rng=seed, workers=1), case.x0, tol=case.tol)
+            root = eq.find_root(sampler, case.x0, tol=case.tol)
         except eq.EqfreeError as error:
             refusals[type(error).__name__] += 1
             covered.append(0.0)
             continue
         covered.append(root.x.covers(case.root).mean())
         costs.append(root.cost.micro_time / case.limit())
-        batches.append(len(root.history))
         elsewhere += np.abs(root.x.value - case.root).max() > 6 * case.tol
     median, high = np.percentile(costs or [np.nan], [50, 90])
-    seconds = (time.perf_counter() - began) / repeats
     return (
-        f"{np.mean(covered):8.3f} {median:6.2f} {high:6.2f} {elsewhere:9d} "
-        f"{np.median(batches or [0]):7.0f} {seconds:7.3f}  {dict(refusals) or ''}"
+        f"{np.mean(covered):8.3f} {median:6.3f} {high:6.3f} {elsewhere:9d}  {dict(refusals) or ''}"
     )
 
 
-if __name__ == "__main__":
-    print(f"{'case':28} coverage   cost    90% elsewhere batches seconds  refused")
-    for name, case in CASES.items():
+def main(cases):
+    """Run each case by default, and as a black box unless its tolerance is too tight for one."""
+    repeats = int(sys.argv[1]) if sys.argv[1:] else 200
+    print(f"{'case':28} {'sampler':9} coverage   cost    90% elsewhere  refused")
+    for name, case in cases.items():
         if not sys.argv[2:] or any(word in name for word in sys.argv[2:]):
-            print(f"{name:28} {study(case, int(sys.argv[1]) if sys.argv[1:] else 200)}", flush=True)
+            both = case.model.variance_reduction() and "tight" not in name
+            for black_box in (False, True) if both else (False,):
+                row = study(case, repeats, black_box)
+                print(f"{name:28} {'black box' if black_box else 'default':9} {row}", flush=True)
+
+
+if __name__ == "__main__":
+    main(CASES)

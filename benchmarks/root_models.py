@@ -87,6 +87,19 @@ class Bends(eq.SDEModel):
 
 
 @attrs.frozen(kw_only=True)
+class Switch(eq.SDEModel):
+    """A Hill function with an unstable root at 1, under strong noise that grows with x."""
+
+    dt: float = 0.001
+
+    def drift(self, z, t):
+        return (z[0] ** 4 / (1 + z[0] ** 4) - 0.2 - 0.3 * z[0],)
+
+    def noise(self, z, t):
+        return (0.4 * math.sqrt(1 - z[0] + z[0] ** 2),)
+
+
+@attrs.frozen(kw_only=True)
 class Uncoupled(eq.MicroModel):
     """Another model, with each burst's noise made to depend on its start."""
 

@@ -46,13 +46,18 @@ if __name__ == "__main__":
     for name in ("well stable", "well unstable"):
         case, ours = CASES[name], None
         methods = {
-            "find_root, untuned": lambda s, x, tol=case.tol: eq.find_root(s, x, tol=tol).x.value[0],
+            "find_root, as a black box": lambda s, x, tol=case.tol: eq.find_root(
+                s, x, tol=tol
+            ).x.value[0],
             "Newton, common numbers": newton,
             "scipy root, frozen seed": scipy_frozen,
             "scipy root, defaults": scipy_default,
         }
         for label, method in methods.items():
-            samplers = [eq.Sampler(case.model, rng=seed, workers=1) for seed in range(repeats)]
+            samplers = [
+                eq.Sampler(case.model, rng=seed, workers=1, black_box=True)
+                for seed in range(repeats)
+            ]
             errors = [method(sampler, np.array([case.x0])) - case.root for sampler in samplers]
             error = np.sqrt(np.mean(np.square(errors)))
             cost = np.mean([sampler.cost.micro_time for sampler in samplers])

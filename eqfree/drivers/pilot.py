@@ -30,7 +30,7 @@ LONGEST = 0.6
 BENT = 0.25
 # What the bursts are cut back to where groups part. The bias of curvature goes as its square.
 NOISY_ACTIVITY = 0.07
-MOST_DOUBLINGS = 20
+MOST_DOUBLINGS, LUCKY_ROUNDS = 20, 6
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
 # Where the bursts of a group part, their differences are noisy and need a longer lever.
 SPREADS = (2.5, 4.5)
@@ -113,7 +113,7 @@ def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel
     central = survey.sampler.sample(survey.centre, survey.clock.times(), FIRST_BURSTS)
     survey.move(survey.centre, spread_radius(survey, central, floor))
     memoryless: list[Clock] = []
-    earlier = 0.0
+    earlier, flat_rounds = 0.0, 0
     for _ in range(MOST_DOUBLINGS):
         batch = survey.sample(0, int(survey.by_parting(SCAN_GROUPS)) + 4 * survey.dimension)
         survey.pool, clock, central = Pool([batch]), survey.clock, batch.central()
@@ -147,7 +147,10 @@ def _scan(survey: Survey, floor: FloatArray, fixed: bool, shortest: bool, cancel
             survey.set_clock(clock.halved() or clock)
             survey.move(survey.centre, radius)
             return
-        if fixed or slow or ((shortest or activity.flat) and forgotten):
+        # On a lattice, short bursts stay parallel by luck, until a jump tells them apart.
+        flat_rounds = flat_rounds + 1 if activity.flat else 0
+        flat = flat_rounds > (LUCKY_ROUNDS if batch.rounding.any() else 0)
+        if fixed or slow or ((shortest or flat) and forgotten):
             refuse_frozen_noise(survey, central.paths)
             survey.healing = min(max(memory, 2), clock.rows // 2)
             if slow and memoryless and not fixed and survey.by_parting((0, 1)) > 0.5:

@@ -134,7 +134,7 @@ def _summary(search: Search, converged: bool) -> Root:
     x, scales = root.x.value, survey.scales
     jacobian = search.jacobian(surface, x, careful=converged or campaign.fits is not None)
     times = scales.healing, survey.clock.step
-    blur = separation_deviations(jacobian.value, surface.basis.scale, *times)
+    blur = separation_deviations(jacobian.value, *times)
     deviations = np.concatenate([jacobian.all_deviations(), blur])
     jacobian = jacobian.with_bias(separation_bias(jacobian.value, *times))
     quantile = STOPPING_WIDENING * jacobian.quantile().max()

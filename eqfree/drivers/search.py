@@ -213,6 +213,8 @@ class Search:
         plateau = activity.most < PLATEAU and strength > MOVE
         vague = slope_error(surface, centre) > STEP_SLOPE and not (activity.flat or plateau)
         moving = doubt is None and strength > (SURE if vague and not zero else MOVE)
+        if moving and tuner.is_cut_short(activity) and tuner.lengthen(activity):
+            return
         if not moving and tuner.unsettled_rounds > 1:
             if tuner.doubts_fast_scale(activity) or tuner.lengthen(activity):
                 return

@@ -63,6 +63,8 @@ def diffusion_at(
         estimate = widened(estimate, variation.over(error))
     jacobian, step = surface.jacobian(x), survey.clock.step
     # The trapezoid rule misses what the noise does within a recorded step.
+    carried = jacobian.value @ estimate.value @ jacobian.value.T * step**2 / 12
+    estimate = widened(estimate, np.abs(carried))
     blur = np.abs(jacobian.value @ jacobian.value) * step / 6
     return with_slope_error(estimate, np.hypot(jacobian.noise, blur), 2 * survey.healing * step)
 

@@ -200,6 +200,10 @@ class Tuner:
             raise self.unsettled(activity)
         self.survey.extra_groups = WARY_GROUPS
 
+    def is_cut_short(self, activity: Activity) -> bool:
+        """Say whether a clear transient outlasts bursts that are too brief for any misfit."""
+        return self.unsettled_rounds > 1 and self.fast_time > 0 and activity.most < BRIEF
+
     def is_separated(self, activity: Activity) -> bool:
         return self.fast_time * activity.linear / self.survey.clock.length <= WEAKEST_SEPARATION
 
@@ -254,7 +258,8 @@ class Tuner:
         room &= self.survey.misfit.share < POOR_FIT / 2
         if not room or self.fixed or self.lengthenings >= MOST_LENGTHENINGS:
             return False
-        self.shortest, self.forced = 2 * self.survey.clock.length, self.forced + 1
+        self.shortest = 2 * self.survey.clock.length
+        self.forced += activity.most > BRIEF or not self.fast_time
         self._change_length(2.0)
         return True
 

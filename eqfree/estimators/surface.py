@@ -96,16 +96,13 @@ def separation_bias(jacobian: FloatArray, healing: float, step: float) -> FloatA
     return coupling + np.abs(square) * healing / 8 + np.abs(square @ jacobian) * step**2 / 12
 
 
-def separation_deviations(
-    jacobian: FloatArray, scale: FloatArray, healing: float, step: float
-) -> FloatArray:
+def separation_deviations(jacobian: FloatArray, healing: float, step: float) -> FloatArray:
     """Return the same errors as (k, d, d) deviations, for the eigenvalues.
 
     Each is a matrix times the Jacobian, so a slow rate beside a fast one keeps its own precision.
     """
-    dimension, square = len(jacobian), jacobian @ jacobian
-    units = np.eye(dimension**2).reshape(-1, dimension, dimension) * scale[:, None] / scale
-    coupling = units @ jacobian * _coupling(healing, step)
+    square = jacobian @ jacobian
+    coupling = np.eye(len(jacobian))[:, :, None] * jacobian * _coupling(healing, step)
     return np.concatenate([coupling, [square * healing / 8, square @ jacobian * step**2 / 12]])
 
 

@@ -90,6 +90,22 @@ class Unrepeatable(eq.MicroModel):
         return np.array(path)[steps]
 
 
+@attrs.frozen(kw_only=True)
+class Isomers(eq.ReactionNetwork):
+    """A slow total of two forms that swap quickly, lifted with none of the second."""
+
+    stoichiometry = ((1, 0), (-1, 1), (1, -1), (0, -1))
+
+    def propensities(self, n, t):
+        return 50.0, 60 * n[0], 40 * n[1], n[1]
+
+    def lift(self, x, t, rng):
+        return self.round_at_random(x[0], rng), 0.0
+
+    def restrict(self, n):
+        return (n[0] + n[1],)
+
+
 def search(model, x0, tol, **options):
     return eq.find_root(eq.Sampler(model, rng=0, **options), x0, tol=tol)
 
@@ -186,3 +202,10 @@ def test_noise_that_twins_share_costs_no_more_than_a_black_box():
 def test_a_slow_hidden_variable_is_refused_without_common_noise():
     with pytest.raises(eq.ScaleError):
         search(Unrepeatable(), 0.9, 0.04)
+
+
+@pytest.mark.parametrize("black_box", [False, True])
+def test_fast_reactions_do_not_set_the_burst_length(black_box):
+    root = search(Isomers(), 70, 2.0, black_box=black_box)
+    assert_near(root.x, 50 + (50 + 40 * 50) / 60)
+    assert root.scales.burst > 0.1
