@@ -193,3 +193,38 @@ class Conveyor(eq.ReactionNetwork):
     def exact(self, guess):
         x = fsolve(lambda x: self.propensities(x, 0.0) @ self.stoichiometry, guess, xtol=1e-12)
         return x, np.sort(-1 - (2 * x - 1) / 100)[::-1]
+
+
+@attrs.frozen(kw_only=True)
+class Crowd(eq.MicroModel):
+    """Two groups of 12 sites, with dx = (c + gain x - x^3 + 3 (mean - x)) dt + sigma dW.
+
+    Without ``turn`` the mean is that of all sites. With it, each group has its own, and the two
+    turn about each other at that angular frequency.
+    """
+
+    c: float = 0.0
+    gain: float = 1.0
+    turn: float = 0.0
+    sigma: float = 0.05
+    dt: float = 0.02
+
+    def simulate(self, x, times, rng):
+        counts = self.step_counts(times)
+        kicks = self.sigma * self.dt**0.5 * rng.standard_normal((counts[-1], 24))
+        return _crowd(x.copy(), counts, kicks, self.c, self.gain, self.turn, self.dt)
+
+
+@numba.njit(cache=True)
+def _crowd(x, counts, kicks, c, gain, turn, dt):
+    path = np.empty((counts.size, 24))
+    path[0] = x
+    for row in range(1, counts.size):
+        for step in range(counts[row - 1], counts[row]):
+            first, second = x[:12].mean(), x[12:].mean()
+            for i in range(24):
+                own, other = (first, -second) if i < 12 else (second, first)
+                pull = 3 * (own if turn else (first + second) / 2) + turn * other
+                x[i] += dt * (c + (gain - 3) * x[i] - x[i] ** 3 + pull) + kicks[step, i]
+        path[row] = x
+    return path

@@ -1,12 +1,13 @@
 """Accuracy, coverage and cost of find_root and trace_branch with many coarse variables.
 
-Usage: python benchmarks/large_systems.py mesh | events | coverage [REPEATS] [CASE ...]
+Usage: python benchmarks/large_systems.py mesh | events
+       python benchmarks/large_systems.py coverage | noisy-events [REPEATS] [CASE ...]
 """
 
 import sys
 
 import numpy as np
-from large_models import CompiledChain, Conveyor, Hopping, NoisyBratu, WellChain
+from large_models import CompiledChain, Conveyor, Crowd, Hopping, NoisyBratu, WellChain
 
 import eqfree as eq
 from eqfree_models import bratu, fitzhugh_nagumo
@@ -21,6 +22,19 @@ CASES = {
     "counts": (Hopping(), np.full(24, 300.0), 4.0),
     "twins": (CompiledChain(), np.ones(24), 0.001),
     "network": (Conveyor(), np.full(24, 80.0), 0.2),
+}
+# A model, its start, the parameter and its bounds, and the one event there. The Hopf point is where
+# an Euler step's multiplier has modulus 1.
+EVENTS = {
+    "fold": (Crowd(c=0.2, sigma=0.1), -0.9, "c", (0.2, 0.6), 2 / 27**0.5),
+    "hopf": (
+        Crowd(gain=-0.4, turn=2.0),
+        0.0,
+        "gain",
+        (-0.5, 0.5),
+        ((1 - 0.04**2) ** 0.5 - 1) / 0.02,
+    ),
+    "branch": (Crowd(gain=-0.4, sigma=0.02), 0.0, "gain", (-0.5, 0.5), 0.0),
 }
 
 
@@ -77,5 +91,31 @@ def coverage(repeats="20", *names):
         )
 
 
+def noisy_events(repeats="10", *kinds):
+    print("event   runs  found alone  covered  half-width  median bursts  most")
+    for kind in kinds or EVENTS:
+        model, start, parameter, bounds, truth = EVENTS[kind]
+        found, bursts = [], []
+        for seed in range(int(repeats)):
+            sampler = eq.Sampler(model, rng=seed)
+            try:
+                branch = eq.trace_branch(sampler, np.full(24, start), parameter, bounds, tol=0.03)
+                if [event.kind for event in branch.events] == [kind]:
+                    found.append(branch.events[0].parameter)
+                else:
+                    print(f"  seed {seed}: {branch}")
+            except eq.EqfreeError as error:
+                print(f"  seed {seed}: {error}")
+            bursts.append(sampler.cost.bursts)
+        covered = sum(bool(place.covers(truth)) for place in found)
+        print(
+            f"{kind:7} {repeats:>4}  {len(found):11}  {covered:7}  "
+            f"{np.mean([place.half_width for place in found]):10.4f}  {np.median(bursts):13.0f}  "
+            f"{max(bursts)}",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
-    {"mesh": mesh, "events": events, "coverage": coverage}[sys.argv[1]](*sys.argv[2:])
+    studies = {"mesh": mesh, "events": events, "coverage": coverage, "noisy-events": noisy_events}
+    studies[sys.argv[1]](*sys.argv[2:])

@@ -55,10 +55,14 @@ class Bench:
         return self.survey.clock if self.survey else self.first_clock
 
     @functools.cached_property
-    def count(self) -> int:
-        """The bursts of a comparison. Where all are the same, a few say as much as many."""
+    def is_deterministic(self) -> bool:
         paths = self.sampler.sample(self.x, self.clock.times(), FEWEST_BURSTS).paths
-        if self.clock.dt and (paths == paths[0]).all():
+        return bool(self.clock.dt and (paths == paths[0]).all())
+
+    @property
+    def count(self) -> int:
+        """The bursts of a comparison."""
+        if self.is_deterministic:
             return FEWEST_BURSTS
         usual = COMPILED_BURSTS if self.sampler.model.runs_compiled() else BURSTS
         return max(min(usual, MOST_STARTS // self.x.size), FEWEST_BURSTS)

@@ -22,6 +22,8 @@ def slower_scale(bench: Bench) -> Verdict:
     """Look in long bursts for motion that goes on after the local relaxation has levelled off."""
     if bench.fit is None or no_diffusion(bench.fit):
         return UNKNOWN
+    if bench.is_deterministic:
+        return None, "With no noise, bursts do not spread, so a slower scale would not show."
     clock = bench.clock
     count, rows = COMPILED_LONG_BURSTS if bench.sampler.model.runs_compiled() else LONG_BURSTS
     step = clock.step * (clock.rows // 2)

@@ -243,7 +243,7 @@ def remeasured(
         stream = stepper.sampler.fresh_stream()
         for offsets in (0 * shift, shift, sides * fluctuations[picks]):
             centres = stepper.with_room(stepper.inside(point, stepper.centres(point) + offsets))
-            responses = [stepper.response(centres, np.pad(v, padding), stream) for v in basis]
+            responses = stepper.response(centres, np.pad(basis, [(0, 0), padding]), stream)
             paths = np.tensordot(weights, responses, axes=1)[..., : stepper.dimension]
             samples.append(np.einsum("ki,kri->kr", modes.left, paths))
     amplitudes = np.reshape(samples, (REPLICAS, 3, len(weights), ROWS + 1))

@@ -111,15 +111,22 @@ class Timestepper:
         return both[0], both[1]
 
     def mean_path(self, points: FloatArray, stream: FreshStream) -> FloatArray:
-        """Average a burst from each point. Row i has the same noise in every call on ``stream``."""
+        """Average a burst from each of (..., k, size) points, over k.
+
+        The i-th of the k has the same noise in every call on ``stream``.
+        """
         # In a difference, common noise does what twins would, for nothing.
         stepper = (
             attrs.evolve(self, cancelling=Cancelling()) if self.cancelling.copies > 1 else self
         )
-        calls = -(-points.size * (ROWS + 1) // CALL_VALUES)
-        parts = np.array_split(np.arange(len(points)), calls)
-        total = sum(stepper.paths(points[rows], stream, rows)[1].sum(axis=0) for rows in parts)
-        return np.divide(total, len(points))
+        *stack, count, size = points.shape
+        calls = min(-(-points.size * (ROWS + 1) // CALL_VALUES), count)
+        total = np.zeros((*stack, ROWS + 1, size))
+        for rows in np.array_split(np.arange(count), calls):
+            starts = points[..., rows, :].reshape(-1, size)
+            _, paths = stepper.paths(starts, stream, np.resize(rows, len(starts)))
+            total += paths.reshape(*stack, rows.size, ROWS + 1, size).sum(axis=-3)
+        return total / count
 
     def centres(self, point: FloatArray) -> FloatArray:
         """Return a start for each pair of a difference at ``point``."""
@@ -145,24 +152,25 @@ class Timestepper:
     def response(
         self,
         centres: FloatArray,
-        direction: FloatArray,
+        directions: FloatArray,
         stream: FreshStream,
         base: FloatArray | None = None,
     ) -> FloatArray:
-        """Return the derivative of the mean path along ``direction``, on common random numbers.
+        """Return the derivative of the mean path along (..., size) directions, on common noise.
 
         The difference is central or, given the mean path ``base`` from the centres, forward.
         """
         size, sampler = self.dimension, self.sampler_at(centres[0])
-        length = self.step / np.abs(direction).max()
+        directions = directions[..., None, :]
+        lengths = self.step / np.abs(directions).max(axis=-1, keepdims=True)
         for _ in range(HALVINGS):
-            ahead, behind = centres + length * direction, centres - length * direction
-            if sampler.can_lift((np.vstack([ahead, behind]) * self.scale)[:, :size]).all():
-                change = self.mean_path(ahead, stream)
+            ends = np.array([centres + lengths * directions, centres - lengths * directions])
+            if sampler.can_lift((ends * self.scale)[..., :size].reshape(-1, size)).all():
                 if base is not None:
-                    return (change - base) / length
-                return (change - self.mean_path(behind, stream)) / (2 * length)
-            length /= 2
+                    return (self.mean_path(ends[0], stream) - base) / lengths
+                ahead, behind = self.mean_path(ends, stream)
+                return (ahead - behind) / (2 * lengths)
+            lengths = lengths / 2
         raise ConvergenceError(
             "The search has reached the edge of what feasible() accepts, where the Jacobian cannot "
             "be measured. Start further inside, or state the edge as bounds in the variables."
