@@ -2,7 +2,9 @@
 
 import functools
 import math
+import re
 
+import attrs
 import branch_coverage
 import network_roots
 import numpy as np
@@ -19,6 +21,13 @@ FOU = eq.load_model("periodic-fou")
 ENZYME = eq.load_model("michaelis-menten", good_lift=False)
 BRATU = eq.load_model("bratu", points=50)
 FRONT = eq.load_model("fitzhugh-nagumo")
+# The rows that are run a second time, with no noise cancelled.
+BLACK_BOX = {
+    "find_root": "bad lift|induced|two-|schloegl.*280|oxidation.*0.75|stiff|dying|cliff",
+    "find_roots": "bad lift|two-scale",
+    "map_field": "bad lift|induced|two-|schloegl|stiff|cliff",
+    "estimate_local": "bad lift|induced|two-|schloegl|stiff|cliff",
+}
 _roots = {}
 
 
@@ -120,7 +129,7 @@ def check(point, sampler):
     yield "passed", np.array([0 if eq.check_model(sampler, point).ok else 1.5])
 
 
-def cells():
+def plain_cells():
     searches = {**root_coverage.CASES, **network_roots.CASES}.values()
     for name, subject in SUBJECTS.items():
         given = [(case.x0, case.tol) for case in searches if case.model == subject.model]
@@ -148,3 +157,10 @@ def cells():
     yield Cell("find_orbit", "periodic-fou", FOU, orbit)
     for name, subject in SUBJECTS.items():
         yield Cell("check_model", name, subject.model, functools.partial(check, subject.point))
+
+
+def cells():
+    for cell in plain_cells():
+        yield cell
+        if re.search(BLACK_BOX.get(cell.method, "^$"), cell.name):
+            yield attrs.evolve(cell, name=f"{cell.name}, black box", black_box=True)

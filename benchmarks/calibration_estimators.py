@@ -4,9 +4,8 @@ import functools
 
 import numpy as np
 from calibration_drivers import FOU, score_local, true_roots
-from calibration_models import SUBJECTS
+from calibration_models import SUBJECTS, as_flow
 from calibration_scores import Cell, misses
-from calibration_truths import landscape
 
 import eqfree as eq
 
@@ -39,12 +38,11 @@ def fit_series(subject, sampler):
     paths = records(subject, sampler)
     field = eq.fit_series(list(paths), subject.series.step)
     x = np.quantile(paths, [0.05, 0.25, 0.5, 0.75, 0.95], axis=(0, 1))
-    yield "drift", misses(field.drift(x), subject.drift(x))
-    yield "diffusion", misses(field.diffusion(x), subject.diffusion(x))
+    shown = as_flow(subject) if x.shape[1] > 1 else subject  # only the stiff model's step shows
+    yield "drift", misses(field.drift(x), shown.drift(x))
+    yield "diffusion", misses(field.diffusion(x), shown.diffusion(x))
     if subject.series.passage:
-        low, high = subject.box[:, 0]
-        span = low - (high - low) / 8, high + (high - low) / 8
-        density, passage_time = landscape(subject.drift, subject.diffusion, span)
+        density, passage_time = subject.landscape()
         yield "density", misses(field.density(x), density(x))
         ends = subject.series.passage
         yield "passage", misses(field.passage_time(*ends), passage_time(*ends))
@@ -64,12 +62,14 @@ def subsampled_drift(subject, sampler):
     yield "drift", misses(fit.coefficients, 1.0)
 
 
-def smooth_bursts(subject, sampler):
-    return sampler.sample(true_roots(subject)[-1], subject.model.dt * np.arange(2001), 100)
+def smooth_bursts(subject, sampler, steps=2000):
+    return sampler.sample(
+        true_roots(subject)[-1], subject.model.dt * np.arange(steps + 1), 200_000 // steps
+    )
 
 
 def extrema_variation(subject, sampler):
-    estimate = eq.extrema_variation(smooth_bursts(subject, sampler))
+    estimate = eq.extrema_variation(smooth_bursts(subject, sampler, 10_000))
     yield "diffusion", misses(estimate, subject.diffusion(subject.point))
 
 

@@ -2,8 +2,9 @@
 
 import attrs
 import numpy as np
-from calibration_truths import hops_between_ripples
+from calibration_truths import hops_between_ripples, kicked_landscape, landscape
 from field_models import Bends, Thomas, TiltedRing, Toggle
+from scipy import optimize
 
 import eqfree as eq
 
@@ -34,10 +35,19 @@ class Subject:
     series: Series | None = None
     drift: object = attrs.Factory(lambda self: self.model.limit_drift, takes_self=True)
     diffusion: object = attrs.Factory(lambda self: self.model.limit_diffusion, takes_self=True)
+    known_landscape: object = None
 
     @property
     def box(self):
         return np.array(self.bounds, ndmin=2, dtype=float).T
+
+    def landscape(self):
+        """Return the stationary density and the mean time to pass upwards, as functions."""
+        if self.known_landscape:
+            return self.known_landscape()
+        low, high = self.box[:, 0]
+        margin = (high - low) / 8
+        return landscape(self.drift, self.diffusion, (low - margin, high + margin))
 
 
 def double_well(drift_tol, series=None, **parameters):
@@ -59,6 +69,23 @@ def noise_induced_drift():
         *(model, (-1, 1), 0.25, 0.08, 0.25, 0.128, Series(0.004, 1000, (-0.5, 0.5))),
         drift=lambda x: model.limit_drift(x) - np.multiply(x, step / (4 - 2 * step)),
     )
+
+
+def as_flow(subject):
+    """Return what a bare series of Euler steps shows: the flow through them, to first order."""
+    half_step = subject.model.dt / 2
+
+    def jacobians(x):
+        return np.array([optimize.approx_fprime(point, subject.drift) for point in x])
+
+    def drift(x):
+        return subject.drift(x) - half_step * (jacobians(x) @ subject.drift(x)[..., None])[..., 0]
+
+    def diffusion(x):
+        carried = jacobians(x) @ subject.diffusion(x)
+        return subject.diffusion(x) - half_step * (carried + carried.swapaxes(1, 2))
+
+    return attrs.evolve(subject, drift=drift, diffusion=diffusion)
 
 
 def bundled(name, *arguments, **parameters):
@@ -87,11 +114,16 @@ SUBJECTS = {
         "co-oxidation-inert",
         [(0.2, 0.5), (0, 0.1), (0.5, 0.65)],
         0.02,
-        0.02,
+        0.05,
         [0.35, 0.025, 0.59],
         0.08,
     ),
-    "kicked-well": bundled("kicked-well", (-1.5, 1.5), 0.08, 0.025, 0.5, 0.32, Series(0.02, 2000)),
+    "kicked-well": attrs.evolve(
+        bundled(
+            "kicked-well", (-1.5, 1.5), 0.08, 0.025, 0.5, 0.32, Series(0.02, 2000, (-0.9, 0.9))
+        ),
+        known_landscape=kicked_landscape,
+    ),
     "two-fast-scales": bundled(
         "two-fast-scales", (0, 2), 0.08, 0.02, 1.5, 0.64, Series(0.01, 1000, (1, 1.4))
     ),

@@ -18,12 +18,14 @@ class Cell:
     """``ask(sampler)`` yields the name of each quantity, with its ``misses``.
 
     If it raises after yielding, the run counts as refused, and what it gave is still scored.
+    With ``black_box`` no noise is cancelled, as for a model in plain Python.
     """
 
     method: str
     name: str
     model: eq.MicroModel
     ask: Callable
+    black_box: bool = False
 
 
 def misses(estimate, truth):
@@ -45,7 +47,8 @@ class Tally:
     seconds: list = attrs.field(factory=list)
 
     def run(self, cell, seed):
-        sampler, began = eq.Sampler(cell.model, rng=seed, workers=1), time.process_time()
+        sampler = eq.Sampler(cell.model, rng=seed, workers=1, black_box=cell.black_box)
+        began = time.process_time()
         try:
             for quantity, errors in cell.ask(sampler):
                 self.covered[quantity].append(np.mean(errors <= 1))

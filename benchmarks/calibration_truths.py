@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from scipy import integrate, interpolate, optimize
+from scipy import integrate, interpolate, optimize, stats
 
 import eqfree as eq
 
@@ -39,6 +39,31 @@ def landscape(drift, diffusion, span):
         return np.trapezoid(2 * mass[on_the_way] / scale[on_the_way], x[on_the_way])
 
     return density, passage_time
+
+
+@functools.cache
+def kicked_landscape():
+    """Return the same two functions for the kicked well, from the transfer matrix of its step."""
+    model = eq.load_model("kicked-well")
+    x, cell = np.linspace(-3, 3, 1201, retstep=True)
+    means = x + model.dt * (model.limit_drift(x) - model.kick_rate * model.kick_size)
+    calm = np.exp(-((x - means[:, None]) ** 2) / (2 * model.sigma**2 * model.dt))
+    kicked = stats.t.pdf((x - means[:, None]) / model.kick_size - 1, model.freedom)
+    chance = model.kick_rate * model.dt
+    step = sum(
+        share * law / law.sum(axis=1, keepdims=True)
+        for share, law in ((1 - chance, calm), (chance, kicked))
+    )
+    generator = (np.eye(x.size) - step) / model.dt
+    weights = np.linalg.solve(generator.T + 1, np.ones(x.size))
+
+    @functools.cache
+    def passage_time(start, target):
+        short = x < target
+        times = np.linalg.solve(generator[np.ix_(short, short)], np.ones(short.sum()))
+        return np.interp(start, x[short], times)
+
+    return functools.partial(np.interp, xp=x, fp=weights / cell), passage_time
 
 
 @functools.cache

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 # The least eigenvalue of a diffusion matrix, once each variable is scaled by its own noise.
 LEAST_EIGENVALUE = 1e-6
 PRINTED_POINTS = 7
+# A passage time's interval is stretched once its upper end would move by over this factor.
+LOPSIDED = 1.1
 
 
 @attrs.frozen(eq=False)
@@ -64,6 +66,9 @@ class CoarseField:
         was found on top of the coarse state, if any.
     scales
         Of ``map_field``: the burst length, healing time and radius that it chose.
+    jumps
+        In one dimension, the noise's skewness over a time t times sqrt(t), and its excess kurtosis
+        times t. The intervals of densities and passage times allow for their effect.
     converged
         False for the partial result of a driver that has not ended.
     profile
@@ -77,6 +82,7 @@ class CoarseField:
     quantile: float = NORMAL_QUANTILE
     lag: float | None = None
     observation_noise: FloatArray | None = None
+    jumps: tuple[float, float] = (0.0, 0.0)
     converged: bool = True
     scales: Scales | None = None
     cost: Cost = Cost()
@@ -122,7 +128,8 @@ class CoarseField:
         else:
             origin = self._one(reference, "reference", wrap=not self.region.rings.all())
         ends = np.append(points, [low, high, origin])
-        value, error = landscape.potential(self._between(ends.min(), ends.max()), points, origin)
+        line = attrs.evolve(self, jumps=(0.0, 0.0))._between(ends.min(), ends.max())
+        value, error = landscape.potential(line, points, origin)
         return Estimate.symmetric(value.reshape(shape), error.reshape(shape), self.quantile)
 
     def free_energy(self, x: ArrayLike) -> Estimate:
@@ -137,7 +144,8 @@ class CoarseField:
     def passage_time(self, start: ArrayLike, target: ArrayLike) -> Estimate:
         """Return the mean time from ``start`` until ``target`` is first met, in one dimension.
 
-        The interval is symmetric on a log scale. On a ring the target is met either way round.
+        The interval is symmetric on a log scale, or longer above where a barrier may be unseen.
+        On a ring the target is met either way round.
         """
         first, last = self._one(start, "start"), self._one(target, "target")
         low, high = self._box
@@ -145,11 +153,16 @@ class CoarseField:
             return Estimate.symmetric(0.0, 0.0)
         if self.region.rings[0]:
             logs = landscape.ring_log_passage_time(self._between, high - low, first, last)
-        else:
-            side = int(last < first)
-            edge, is_open = self._box[side], self._open_ends[side]
-            logs = landscape.log_passage_time(self._between, edge, is_open, first, last)
-        return self._exponential(*logs)
+            return self._exponential(*logs)
+        side = int(last < first)
+        edge, is_open = self._box[side], self._open_ends[side]
+        logs = landscape.log_passage_time(self._between, edge, is_open, first, last)
+        reach, time = float(self.quantile * logs[1]), self._exponential(*logs)
+        longest = landscape.longest_log_passage_time(self._between, edge, first, last, reach)
+        if longest - logs[0] <= LOPSIDED * reach:
+            return time
+        with np.errstate(over="ignore"):
+            return attrs.evolve(time, high=np.exp(longest))
 
     def simulate(
         self, x0: ArrayLike, times: ArrayLike, n: int = 1, *, rng: RngLike = None
@@ -305,7 +318,8 @@ class CoarseField:
 
     @property
     def _between(self) -> landscape.LineMaker:
-        return functools.partial(landscape.Line.between, self.drift_fit, self.diffusion_fit)
+        fits = self.drift_fit, self.diffusion_fit
+        return functools.partial(landscape.Line.between, *fits, self.jumps)
 
     def _on_line(
         self, x: ArrayLike, name: str, wrap: bool = True

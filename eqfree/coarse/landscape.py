@@ -23,6 +23,10 @@ NUDGE = 1e-6
 # the standard error, so that the interval holds all of it.
 TAIL_SHARE = 0.6
 MOST_TAIL = 0.3
+# No interval assumes that the drift errs by more standard errors than this all along the way.
+MOST_ERRORS = 2.0
+# The same share of the first-order effect of jumps, which overstates a large one.
+JUMP_SHARE = 0.6
 # Within this many e-folds nothing underflows, and plain sums are far faster than logarithmic ones.
 PLAIN_RANGE = 600
 
@@ -36,13 +40,23 @@ class Line:
     diffusion: FloatArray
 
     @classmethod
-    def between(cls, drift: Expansion, diffusion: Expansion, first: float, last: float) -> "Line":
+    def between(
+        cls,
+        drift: Expansion,
+        diffusion: Expansion,
+        jumps: tuple[float, float],
+        first: float,
+        last: float,
+    ) -> "Line":
         """Sample from ``first`` to ``last``, with the drift taken in that direction."""
         x = np.linspace(first, last, GRID_POINTS)
         drifts, diffusions = (
             np.vstack([part(x[:, None]).T, part.deviations_at(x[:, None])[..., 0]])
             for part in (drift, diffusion)
         )
+        if any(jumps):
+            drifts = np.vstack([drifts, _jump_deviations(drifts[0], diffusions[0], jumps)])
+            diffusions = np.pad(diffusions, ((0, 2), (0, 0)))
         drifts[1:] = drifts[0] + NUDGE * drifts[1:]
         diffusions[1:] = diffusions[0] + NUDGE * diffusions[1:]
         return cls(x, np.sign(last - first) * drifts, diffusions)
@@ -83,6 +97,19 @@ class Line:
     def at(self, rows: FloatArray, x: FloatArray) -> FloatArray:
         """Interpolate rows at (n,) points of a rising line."""
         return np.array([np.interp(x, self.x, row) for row in rows])
+
+
+def _jump_deviations(
+    drift: FloatArray, diffusion: FloatArray, jumps: tuple[float, float]
+) -> FloatArray:
+    """Return the two changes of drift that do to the density what the noise's jumps do.
+
+    With cumulants K3 and K4 per unit of time, the slope s of the log density solves
+    D s / 2 = f + K3 s^2 / 6 - K4 s^3 / 24 (the Kramers-Moyal series).
+    """
+    size = np.sqrt(np.maximum(diffusion, 0.0))
+    slope = np.divide(2 * drift, size, out=np.zeros_like(size), where=size > 0)
+    return JUMP_SHARE * size * np.array([jumps[0] * slope**2 / 6, jumps[1] * slope**3 / 24])
 
 
 LineMaker = Callable[[float, float], Line]
@@ -141,6 +168,27 @@ def log_passage_time(
     time = ahead.log_integral(np.logaddexp(gathered, held[:, None]) - action)[:, -1]
     missed = beyond[0] + ahead.log_integral(-action[:1])[0, -1] - time[0]
     return with_error(time + np.log(2), _checked_tail(missed, edge) if is_open else 0.0)
+
+
+def longest_log_passage_time(
+    between: LineMaker, edge: float, start: float, target: float, reach: float
+) -> float:
+    """Return the log time when the drift errs by as much as adds ``reach`` to it, to first order.
+
+    Where the fit shows no barrier the time hardly feels a small error, but a larger one makes one.
+    """
+
+    def held_back(errors: float) -> float:
+        def line(first: float, last: float) -> Line:
+            whole = between(first, last)
+            error = standard_error((whole.drift[1:] - whole.drift[0]) / NUDGE)
+            return Line(whole.x, whole.drift[:1] - errors * error, whole.diffusion[:1])
+
+        return float(log_passage_time(line, edge, False, start, target)[0])
+
+    plain, step = held_back(0.0), 0.01
+    slope = (held_back(step) - plain) / step
+    return held_back(min(reach / slope, MOST_ERRORS)) if slope > 0 else plain
 
 
 def ring_log_passage_time(

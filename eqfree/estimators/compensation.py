@@ -36,7 +36,7 @@ def compensation(
 
     def plain(degree: int) -> Surface | None:
         lower = design.fit(degree, healing, memory)
-        return lower and lower.surface
+        return lower.surface if lower else None
 
     surface = best_of(degree, surface) or surface
     coefficients, bends = surface.coefficients, surface.basis.powers.sum(axis=1) > 1

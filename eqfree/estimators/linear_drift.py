@@ -12,6 +12,7 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.linear_drift import LinearDrift
+from eqfree.core.uncertainty import student_quantile
 from eqfree.estimators.ensembles import as_ensembles
 from eqfree.estimators.regression import solve_rows
 from eqfree.kernels.forcing import evaluate
@@ -63,7 +64,7 @@ def fit_linear_drift(bursts: Bursts | Sequence[Bursts], functions: Functions) ->
     # The trapezoid rule's error at least doubles with its step, so this difference bounds it.
     bias = np.abs(to_theta @ halved - theta)
     error = standard_error(deviations)
-    reach = stdtrit(fit.freedom, 0.975) * error + bias
+    reach = student_quantile(fit.freedom) * error + bias
     starts = np.concatenate([part.starts[:, 0] for part in parts])
     first = np.cumsum([0, *map(len, parts[:-1])])
     owners += np.repeat(first, [len(piece[-1]) for piece in pieces])

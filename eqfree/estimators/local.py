@@ -173,8 +173,10 @@ def _choose_timing(design: LocalDesign, rows: int | None) -> _Timing:
             )
     healing = max(settled, memory)
     steady = settled == 0 and _starts_stationary(residuals)
-    biases = transient.left_at(healing), faint_transient(velocities, healing, allowance)
-    return _Timing(healing, 0 if steady else max(healing, 1), *(gain * bias for bias in biases))
+    faint = gain * faint_transient(velocities, healing, allowance)
+    return _Timing(
+        healing, 0 if steady else max(healing, 1), gain * transient.left_at(healing), faint
+    )
 
 
 def _starts_stationary(residuals: Bursts) -> bool:

@@ -121,8 +121,8 @@ class PVariation(LeastSquares):
         first = np.log(fit.variance * unit**2 / step)
         law = math.exp(first[0]), jackknife_error(first), fit.memory[0] * fit.stride
         most = law[0] * (1 + unread_by_law(measure_displacement(line), *law))
-        beyond = max(most - estimate.value, 0.0) ** 2 - (estimate.high - estimate.value) ** 2
-        return stretched(estimate, np.sqrt(max(beyond, 0.0)))
+        beyond = max(most - float(estimate.value), 0.0) ** 2 - (estimate.high - estimate.value) ** 2
+        return stretched(estimate, np.sqrt(np.maximum(beyond, 0.0)))
 
     def _doubt(self, fit: OUFit, memory: FloatArray, logarithm: FloatArray) -> float:
         """Compare with other p and with long lags, where a slower fast mode would show.

@@ -16,6 +16,7 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_floats, as_positive
+from eqfree.core.limits import MOST_FUNCTIONS, MOST_VALUES, require_size
 from eqfree.core.results.subsampled import SubsampledDrift, SubsampledQV
 from eqfree.core.uncertainty import Uncertain
 from eqfree.estimators.lagged_drift import blocks_of, lagged_drift, regress
@@ -128,6 +129,8 @@ def _doublings(longest: int) -> list[int]:
 def _features(basis: Sequence[Callable[[FloatArray], ArrayLike]], paths: FloatArray) -> FloatArray:
     if not isinstance(basis, Sequence) or not basis or not all(map(callable, basis)):
         raise InputError("basis must be a list of functions of x, such as [lambda x: x].")
+    require_size("functions in basis", len(basis), MOST_FUNCTIONS)
+    require_size("values of the basis on the data", len(basis) * paths.size, MOST_VALUES)
     features = np.empty((len(basis), paths.size))
     for index, function in enumerate(basis):
         try:

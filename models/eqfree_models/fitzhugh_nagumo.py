@@ -11,7 +11,6 @@ LENGTH = 20.0
 DIFFUSIVITIES = (1.0, 4.0)
 # The front's events on the default lattice, from direct solves of the whole lattice map.
 LATTICE_HOPF = 0.018334
-LATTICE_HOPF_FREQUENCY = 0.04758
 LATTICE_FOLD = 0.9452
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import attrs
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -68,3 +69,30 @@ def test_exact_values_narrow_only_the_upper_ends():
     assert (exact.alpha.value, exact.alpha.low) == (wary.alpha.value, wary.alpha.low)
     assert exact.alpha.high < wary.alpha.high
     assert exact.hurst.high < wary.hurst.high
+
+
+def test_jumps_widen_a_passage_time_until_it_holds_that_of_direct_runs():
+    sampler = eq.Sampler(eq.load_model("kicked-well"), rng=0)
+    paths = sampler.sample(0.0, 0.02 * np.arange(20_000), 32).paths[:, :, 0]
+    field = eq.fit_series(list(paths), 0.02)
+    runs = sampler.sample(-0.9, 0.1 * np.arange(6000), 400).paths[:, :, 0] >= 0.9
+    assert runs.any(axis=1).all()
+    direct = 0.1 * runs.argmax(axis=1).mean()
+    assert field.passage_time(-0.9, 0.9).covers(direct)
+    assert not attrs.evolve(field, jumps=(0.0, 0.0)).passage_time(-0.9, 0.9).covers(direct)
+
+
+def test_normal_noise_has_no_jumps():
+    steps = np.random.default_rng(0).normal(size=20_000)
+    assert eq.fit_series(lfilter([1], [1, -0.98], steps), 1.0).jumps == (0.0, 0.0)
+
+
+def test_a_barrier_that_was_seldom_crossed_is_within_the_passage_time():
+    sampler, answered = eq.Sampler(eq.load_model("kicked-well"), rng=1), []
+    for _ in range(12):
+        paths = sampler.sample(1.0, 0.02 * np.arange(6000), 16).paths[:, :, 0]
+        with contextlib.suppress(eq.InputError):
+            answered.append(eq.fit_series(list(paths), 0.02).passage_time(-0.9, 0.9))
+    # The transfer matrix of the model's step gives 89.4.
+    assert len(answered) >= 5
+    assert all(time.covers(89.4) for time in answered)

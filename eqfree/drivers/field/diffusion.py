@@ -8,7 +8,7 @@ from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import NORMAL_QUANTILE
 from eqfree.drivers.clock import Clock
-from eqfree.drivers.field.fit import STEP_SHARE, STEP_SITES
+from eqfree.drivers.field.biases import STEP_SHARE, STEP_SITES
 from eqfree.estimators.displacement import measure_displacement, plateau_diffusion, slope_of_each
 from eqfree.estimators.hidden_mode import unread_by_plateau
 from eqfree.estimators.memory import memory_error, memory_exponent

@@ -6,11 +6,10 @@ import numpy as np
 from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.hierarchy import Hierarchy, Level
 from eqfree.coarse.refinement import FALSE_ALARM, Refiner, total_degree
-from eqfree.core.arrays import BoolArray, FloatArray
+from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
-from eqfree.drivers.clock import Clock
 from eqfree.drivers.field.ensemble import Ensemble
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
@@ -25,8 +24,6 @@ NEXT_HALVING = 0.125
 BOUND_SHARE = 0.38
 # Before this many halvings, a small change says nothing of the next.
 FINE_HALVINGS = 4
-# Of a known gap, the share that as a standard error keeps it within the interval.
-STEP_SHARE, STEP_SITES = 0.6, 512
 
 
 @attrs.define
@@ -91,12 +88,6 @@ def fit_banded(
     return levels, refiner.fitted(fitter, levels), options[best]
 
 
-def stands_out(misfit: Expansion, sites: FloatArray, errors: float) -> BoolArray:
-    """Say in which outputs a misfit exceeds so many standard ``errors``, in root mean square."""
-    change, error = attrs.evolve(misfit, deviations=misfit.deviations[:BLOCKS]).with_error(sites)
-    return np.mean(change**2, axis=0) > errors**2 * np.mean(error**2, axis=0)
-
-
 def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> Expansion:
     fitted, shape = estimator.drift(healed, basis), (len(basis), healed.dimension)
     if not isinstance(fitted, Coefficients) or np.shape(fitted.values) != shape:
@@ -104,19 +95,3 @@ def estimators_drift(estimator: Estimator, healed: Bursts, basis: Hierarchy) -> 
             f"{type(estimator).__name__}.drift must return eq.Coefficients of shape {shape}."
         )
     return Expansion.of(basis, fitted)
-
-
-def step_errors(
-    drift: Expansion, sites: FloatArray, clock: Clock, is_euler: bool
-) -> tuple[FloatArray, FloatArray]:
-    """Return, at (n, d) sites, what the model's step and the recording step do to the drift.
-
-    A model that steps by dt has the mean step over dt for its drift, or that of the flow through
-    its steps: the two differ by the first, unless it is known to be Euler's scheme. The second
-    is the trapezoid rule's error.
-    """
-    jacobian = drift.jacobian(sites)
-    turning = jacobian @ drift(sites)[..., None]
-    bending = (jacobian @ turning)[..., 0]
-    doubt = 0.0 if is_euler else clock.dt / 2
-    return turning[..., 0] * doubt, bending * (clock.step**2 - clock.dt**2) / 12

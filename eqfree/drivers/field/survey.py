@@ -14,22 +14,27 @@ from eqfree.core.errors import ScaleError
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
 from eqfree.drivers.cancelling import Cancelling
+from eqfree.drivers.field.biases import (
+    PLAIN_MISFIT,
+    STEP_ROOM,
+    STEP_SITES,
+    stands_out,
+    step_errors,
+    with_biases,
+)
 from eqfree.drivers.field.box import Domain
 from eqfree.drivers.field.design import Targets, best_shares
 from eqfree.drivers.field.diffusion import Lag, choose_lag, estimators_level, from_steps, step_error
 from eqfree.drivers.field.ensemble import Ensemble
 from eqfree.drivers.field.fit import (
-    STEP_SHARE,
-    STEP_SITES,
     BurstFitter,
     estimators_drift,
     fit_banded,
     replaces,
-    stands_out,
-    step_errors,
 )
 from eqfree.drivers.field.timing import Timing, needed_healing
 from eqfree.estimators.displacement import slope_of_each
+from eqfree.estimators.jumps import with_jumps
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.series.weights import Loudness
 
@@ -44,12 +49,6 @@ MISFIT_ROOM = 0.6
 # Under cancelling, healing is judged against an error of at most this many times the noise.
 MISFIT_OVER_NOISE = 2.0
 HEALING_BURSTS, EARLY_HEALING_BIAS = 10_000, 0.4
-# The gap that the model's step makes may take this share of the wanted half-width.
-STEP_ROOM = 0.3
-# The misfit beyond the band's own terms, over that within them.
-FURTHER_MISFIT = 0.2
-# In standard errors. Weak instruments often make a wild misfit look likely, but seldom plain.
-LIKELY_MISFIT, PLAIN_MISFIT = 1.5, 3.0
 # The least error of a drift whose noise is absent or cancelled, as a share of the aim.
 SILENT_SHARE = 0.05
 ROUNDING = 1e-9
@@ -67,6 +66,8 @@ LONGEST_RELAXATION, WIDEST_STRAY = 1.0, 0.3
 FEWEST_CELLS = {1: 8, 2: 4, 3: 4}
 # Bursts under this share of both limits are doubled.
 TIMID = 0.45
+# Past this many times the limits, bursts are shortened even if healing then wastes much of them.
+BADLY_BLURRED = 1.5
 
 
 @attrs.define
@@ -168,11 +169,12 @@ class BoxSurvey:
         unfitted = np.std(healed.paths[:, -1] - healed.paths[:, 0], axis=0) / healed.duration
         floor = SILENT_SHARE * self.aim * (lag.silent | self.cancelling.is_strong)
         leftover = np.sqrt(leftover**2 + (lag.silent * unfitted) ** 2 + floor**2 + self.unseen**2)
-        drift = self._with_biases(drift, misfit, region.sites, leftover)
+        steps = step_errors(drift, region.sites, self.timing.clock, self._is_euler)
+        drift = with_biases(drift, misfit, region.sites, leftover, steps, self.aim)
         # The two fits have independent errors, so their deviations take different rows.
         rows = len(drift.deviations) + len(diffusion.deviations)
         diffusion = diffusion.padded(rows)
-        return CoarseField(
+        field = CoarseField(
             variables=self.domain.variables,
             region=region,
             drift_fit=drift.padded(rows),
@@ -182,6 +184,10 @@ class BoxSurvey:
             scales=Scales(bursts.duration, healing * bursts.step, region.width / 2),
             cost=self.domain.sampler.cost - self.began,
             provenance=bursts.provenance,
+        )
+        starts, ends = examined.paths[:, healing], examined.paths[:, healing + lag.rows]
+        return (
+            field if lag.silent.any() else with_jumps(field, starts, ends, lag.rows * bursts.step)
         )
 
     def _heal(self, residuals: Bursts, width: FloatArray) -> tuple[int, FloatArray]:
@@ -196,24 +202,6 @@ class BoxSurvey:
                 f"The lift had not healed half way through bursts of {residuals.duration:.3g}."
             )
         return healing, leftover
-
-    def _with_biases(
-        self, drift: Expansion, misfit: Expansion, sites: FloatArray, leftover: FloatArray
-    ) -> Expansion:
-        """Add the errors of the basis, of healing and of the time steps."""
-        stepped, recorded = step_errors(drift, sites, self.timing.clock, self._is_euler)
-        # Either drift is the model's, so their gap widens the band only as far as the aim has room.
-        size = np.abs(stepped).max(axis=0) + np.finfo(float).tiny
-        stepped *= np.where(self.aim > 0, np.minimum(STEP_ROOM * self.aim, size) / size, 1.0)
-        terms = np.linalg.pinv(misfit.basis(sites), rcond=1e-6)
-        # The misfit has zeros, where the terms after it are all of the error.
-        further = FURTHER_MISFIT * np.sqrt(
-            np.mean((misfit(sites) * stands_out(misfit, sites, LIKELY_MISFIT)) ** 2, axis=0)
-        )
-        # Each output's constant errs on its own, or a difference of drifts would seem exact.
-        constants = np.eye(len(misfit.basis), 1) * np.diag(np.hypot(leftover, further))[:, None]
-        biases = np.array([*constants, STEP_SHARE * terms @ stepped, terms @ recorded])
-        return drift.with_misfit(misfit).widened(misfit.basis, biases)
 
     def _retime(self, timing: Timing) -> None:
         self.timing, self.ensemble, self.fine, self._shares = timing, None, None, 0.0
@@ -350,7 +338,7 @@ class BoxSurvey:
         if not self.may_retime:
             return None
         if self.blur > 1:
-            return timing.shortened(memory)
+            return timing.shortened(memory, bool(self.blur > BADLY_BLURRED))
         # The bursts so far are lost, so this pays only while most are still to come.
         is_early = (errors.max(axis=0) > 2 * self.aim).any()
         return timing.lengthened() if is_early and self.blur < TIMID else None

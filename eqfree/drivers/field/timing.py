@@ -62,11 +62,12 @@ class Timing:
         healing = min(math.ceil(self.healing * self.clock.step / clock.step), clock.rows // 2)
         return attrs.evolve(self, clock=clock, healing=healing, **changes)  # type: ignore[arg-type]
 
-    def shortened(self, memory: float) -> Self | None:
+    def shortened(self, memory: float, is_urgent: bool) -> Self | None:
         """Halve the bursts, unless healing or the noise's ``memory`` would take much of them."""
         clock = self.clock.halved()
         needed = max(self.memory, memory, self.healing * self.clock.step * (self.healing > 2))
-        if self.fixed or clock is None or clock.length < max(0.99 * self.shortest, 3.9 * needed):
+        least = max(0.99 * self.shortest, 3.9 * needed, 0.0 if is_urgent else 7.9 * memory)
+        if self.fixed or clock is None or clock.length < least:
             return None
         return self.with_clock(clock, longest=clock.length)
 

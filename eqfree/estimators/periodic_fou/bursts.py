@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.special import exprel, stdtr, stdtrit
+from scipy.special import exprel, stdtr
 
 from eqfree.coarse.forcing_region import Region, spanning
 from eqfree.coarse.periodic_fou import PeriodicFOUFit
@@ -21,6 +21,7 @@ from eqfree.core.basis import Coefficients, standard_error
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
+from eqfree.core.uncertainty import student_quantile
 from eqfree.estimators.ensembles import as_ensembles
 from eqfree.estimators.periodic_fou.record import choose_forcing
 from eqfree.estimators.regression import solve_rows
@@ -87,7 +88,7 @@ def fit_periodic_fou_bursts(
     parts, clusters = as_ensembles(bursts)
     rows = _end_points(parts, clusters, forcing)
     drift, residuals = _fit_drift(rows)
-    values, quantile = drift.values[:, 0], stdtrit(drift.freedom, 0.975)
+    values, quantile = drift.values[:, 0], float(student_quantile(drift.freedom))
     region = Region.normal(values, drift.covariance, quantile)
     sigma, exponent = _fit_noise(rows, residuals, drift, None if hurst is None else as_hurst(hurst))
     count = sum(map(len, parts))
@@ -262,7 +263,7 @@ def _fit_noise(
     shifted = log_shape(exponent, alpha + standard_error(drift.deviations)[-1, 0]) - shape
     deviations = np.vstack([step.deviations[..., 0], np.linalg.lstsq(regressors, shifted)[0]])
     # Squared normals have kurtosis 15, which leaves their spread a seventh of its freedom.
-    quantile = stdtrit(step.freedom / 7, 0.975)
+    quantile = float(student_quantile(step.freedom / 7))
     sigma = np.sqrt(ratios.mean()) * unit**-exponent
     reach = quantile * standard_error(deviations @ [0.5, -np.log(unit)][: regressors.shape[1]])
     scale = spanning(sigma, sigma * np.exp(-reach), sigma * np.exp(reach))

@@ -77,9 +77,10 @@ class Spectrum:
 
     def allowed_shifts(self) -> list[Shift]:
         walk = list(self._walk())
+        first = walk[0][0]
         least = min(-(min(self.evidence(), 0.0) ** 2), *(deviance for _, deviance in walk))
         return [
-            Shift(*(fit - walk[0][0]) * [1, 1, 0.5], math.sqrt(ONE_SIDED**2 + least - deviance))
+            Shift._make([*(fit - first) * [1, 1, 0.5], math.sqrt(ONE_SIDED**2 + least - deviance)])
             for fit, deviance in walk
             if deviance - least < ONE_SIDED**2
         ]

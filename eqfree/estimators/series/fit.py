@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.field import CoarseField
@@ -15,7 +14,9 @@ from eqfree.coarse.refinement import FALSE_ALARM, MOST_TERMS, Refiner, total_deg
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
+from eqfree.core.uncertainty import student_quantile
 from eqfree.core.variables import Variable
+from eqfree.estimators.jumps import with_jumps
 from eqfree.estimators.series.corrections import Corrector
 from eqfree.estimators.series.fitters import DiffusionFitter, DriftFitter
 from eqfree.estimators.series.ladder import Ladder, Rung
@@ -98,15 +99,17 @@ def fit_series(
     noise = _observation_noise(plateau.onset)
     corrector = Corrector.at(region.sites, drift.active(), diffusion, noise)
     drift, diffusion = _with_biases(drift, diffusion, corrector, plateau)
-    return CoarseField(
+    field = CoarseField(
         variables=records.variables,
         region=region,
         drift_fit=drift.mapped(np.diag(frame.half / dt)),
         diffusion_fit=diffusion.mapped(np.diag(units)),
-        quantile=float(stdtrit(len(records.edges) - 2, 0.975)),
+        quantile=float(student_quantile(len(records.edges) - 2)),
         lag=lag * dt,
         observation_noise=noise * np.outer(frame.half, frame.half) if noise.any() else None,
     )
+    span = max(lag, 1)
+    return with_jumps(field, records.samples[:-span:span], records.samples[span::span], span * dt)
 
 
 def _levels_of_degree(degree: int, dimension: int) -> set[Level]:
