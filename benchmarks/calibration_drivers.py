@@ -6,10 +6,8 @@ import re
 
 import attrs
 import branch_coverage
-import network_roots
 import numpy as np
 import projective
-import root_coverage
 from calibration_models import FIELD_SUBJECTS, SUBJECTS
 from calibration_scores import Cell, misses
 from calibration_truths import roots_in
@@ -23,7 +21,7 @@ BRATU = eq.load_model("bratu", points=50)
 FRONT = eq.load_model("fitzhugh-nagumo")
 # The rows that are run a second time, with no noise cancelled.
 BLACK_BOX = {
-    "find_root": "bad lift|induced|two-|schloegl.*280|oxidation.*0.75|stiff|dying|cliff",
+    "find_root": "bad lift|induced|two-|schloegl|stiff|dying|cliff",
     "find_roots": "bad lift|two-scale",
     "map_field": "bad lift|induced|two-|schloegl|stiff|cliff",
     "estimate_local": "bad lift|induced|two-|schloegl|stiff|cliff",
@@ -46,10 +44,9 @@ def score_root(subject, root):
     return misses(root.x, truth), misses(root.diffusion, subject.diffusion(truth[None]))
 
 
-def find_root(subject, x0, tol, sampler):
-    yield from zip(
-        ("x", "diffusion"), score_root(subject, eq.find_root(sampler, x0, tol=tol)), strict=True
-    )
+def find_root(subject, sampler):
+    root = eq.find_root(sampler, subject.point, tol=subject.root_tol / 2)
+    yield from zip(("x", "diffusion"), score_root(subject, root), strict=True)
 
 
 def find_roots(subject, sampler):
@@ -130,18 +127,8 @@ def check(point, sampler):
 
 
 def plain_cells():
-    searches = {**root_coverage.CASES, **network_roots.CASES}.values()
-    for name, subject in SUBJECTS.items():
-        given = [(case.x0, case.tol) for case in searches if case.model == subject.model]
-        for x0, tol in (given or [(subject.point, subject.root_tol / 2)])[:2]:
-            ask = functools.partial(find_root, subject, x0, tol)
-            yield Cell("find_root", f"{name}, from {x0}", subject.model, ask)
-    for name, model, start in [
-        ("bratu", BRATU, np.zeros(BRATU.points)),
-        ("fitzhugh-nagumo", FRONT, FRONT.front()),
-    ]:
-        yield Cell("find_root", name, model, functools.partial(large_root, start))
     for method, ask, subjects in [
+        ("find_root", find_root, SUBJECTS),
         ("find_roots", find_roots, SUBJECTS | FIELD_SUBJECTS),
         ("map_field", map_field, SUBJECTS | FIELD_SUBJECTS),
         ("estimate_local", estimate_local, SUBJECTS),
@@ -149,11 +136,17 @@ def plain_cells():
     ]:
         for name, subject in subjects.items():
             yield Cell(method, name, subject.model, functools.partial(ask, subject))
+    for name, model, start in [
+        ("bratu", BRATU, np.zeros(BRATU.points)),
+        ("fitzhugh-nagumo", FRONT, FRONT.front()),
+    ]:
+        yield Cell("find_root", name, model, functools.partial(large_root, start))
     yield Cell("estimate_local", "periodic-fou", FOU, forced_drift)
     yield Cell("estimate_local", "michaelis-menten", ENZYME, enzyme_drift)
     yield Cell("integrate_projective", "michaelis-menten", ENZYME, enzyme_path)
     for name, case in branch_coverage.CASES.items():
-        yield Cell("trace_branch", name, case.model, functools.partial(trace, case))
+        if type(case.model).__module__.startswith("eqfree_models"):
+            yield Cell("trace_branch", name, case.model, functools.partial(trace, case))
     yield Cell("find_orbit", "periodic-fou", FOU, orbit)
     for name, subject in SUBJECTS.items():
         yield Cell("check_model", name, subject.model, functools.partial(check, subject.point))

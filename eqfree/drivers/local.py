@@ -71,13 +71,12 @@ def estimate_local(
     state = _Progress(campaign, Estimate.unknown(point.shape))
     with reporting(sampler, "estimate_local", state.summary):
         forced = depends_on_time(survey)
-        scan_time_scales(survey, campaign.tuner.floor, fixed=burst is not None, shortest=forced)
+        floor, fixed = campaign.tuner.floor, burst is not None
+        scan_time_scales(survey, floor, fixed=fixed, shortest=forced, cancel=True)
         if forced or depends_on_time(survey):
             survey = ForcedSurvey(**attrs.asdict(survey, recurse=False))
-            floor, length = campaign.tuner.floor, survey.clock.length
-            campaign.tuner = ForcedTuner(survey, floor, trend=2, longest=length)
-        survey.try_cancelling()
-        campaign.tuner.fixed, campaign.tuner.accepts_memory = burst is not None, True
+            campaign.tuner = ForcedTuner(survey, floor, trend=2, longest=survey.clock.length)
+        campaign.tuner.fixed, campaign.tuner.accepts_memory = fixed, True
         for _ in range(MOST_ROUNDS):
             done = state.advance()
             LOGGER.info("drift = %s; %s; %s", state.drift, survey.scales, campaign.cost)
