@@ -36,5 +36,6 @@ subtrees:
   - caption: Reference
     entries:
       - file: docs/api
+      - file: docs/limits
       - file: docs/architecture
       - file: CHANGELOG
