@@ -11,7 +11,7 @@ from eqfree.core.errors import ConvergenceError, SimulationError
 from eqfree.drivers.campaign import MOST_BURSTS, STOPPING_WIDENING
 from eqfree.drivers.growth import growth_needed
 from eqfree.drivers.krylov.answer import Answer, noisy_answer
-from eqfree.drivers.krylov.candidate import Candidate, Singular
+from eqfree.drivers.krylov.candidate import NO_SLOPE, Candidate, Singular
 from eqfree.drivers.krylov.conditioning import disagreement, linear_share
 from eqfree.drivers.krylov.ensemble import Ensemble, run_ensemble
 from eqfree.drivers.krylov.modes import Modes, leading_modes, remeasured
@@ -84,13 +84,16 @@ class Averaging:
                 yield
                 candidate.stepper.sampler.progress.expect(more * candidate.stepper.clock.length)
                 self.bursts = float(np.clip(more, 0.1 * count, GROWTH * count))
+                if self._sharpening_pays(modes, more):
+                    candidate.stepper = candidate.stepper.sharpened(SHARPENING)
+                    modes = self._new_modes()
                 continue
             used, candidate.modes = candidate.equations, self._sharp_modes(ensemble, count)
             yield
             if candidate.tolerance is None:
                 return 1
             sharp = candidate.plane or candidate.is_isolated(FINAL_SLOPE)
-            if sharp and disagreement(used, candidate.equations) < FINAL_SLOPE:
+            if sharp and disagreement(used, candidate.equations) < NO_SLOPE:
                 return 1
             # The interval rests on a Jacobian that is vague, or from elsewhere. Begin again.
             candidate.stepper, candidate.modes = candidate.stepper.sharpened(SHARPENING), None
@@ -132,6 +135,13 @@ class Averaging:
         assert answer is not None
         linear = self.candidate.equations.linear
         return remeasured(modes, linear, answer.deviations, ensemble.fluctuations)
+
+    def _sharpening_pays(self, modes: Modes, more: float) -> bool:
+        """Say whether a noisy Jacobian adds more to the root's noise than a better one costs."""
+        stepper = self.candidate.stepper
+        cost = 2 * SHARPENING * stepper.pairs * stepper.dimension
+        change = np.abs(modes.values).min() * stepper.clock.length
+        return bool(stepper.error > SHARP * change and more > 5 * cost)
 
     def _sharp_modes(self, ensemble: Ensemble, count: int) -> Modes:
         """Measure vague rates again with more pairs, while that costs less than the root did."""

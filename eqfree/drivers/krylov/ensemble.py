@@ -11,6 +11,8 @@ FEWEST_PER_BATCH = 4
 MIDDLE = (HEALING + ROWS) // 2
 # Companions start this many of the ensemble's own fluctuations to either side of the point.
 REACH = 2.0
+# The least share of its variance that such a fluctuation is taken to keep.
+LEAST_KEPT = 0.02
 # Cancelling leaves about as much noise in a burst as its companions have, so it takes more.
 LEAST_SHARE, LEAST_CANCELLED_SHARE = 1 / 16, 1 / 3
 
@@ -64,7 +66,7 @@ def run_ensemble(stepper: Timestepper, point: FloatArray, bursts: float) -> Ense
     singles = int(wanted / calls)
     grouped = int(np.ceil(share * singles)) * BATCHES
     means, bends = np.zeros((2, BATCHES, ROWS + 1, point.size))
-    spread = added = 0.0
+    spread, added = np.zeros((2, ROWS))
     for _ in range(calls):
         stream = stepper.sampler.fresh_stream()
         paths, quiet = stepper.paths(np.tile(point, (singles * BATCHES, 1)), stream)
@@ -79,16 +81,20 @@ def run_ensemble(stepper: Timestepper, point: FloatArray, bursts: float) -> Ense
         quiet_even = (quiet_above + quiet_below) / 2 - quiet[:grouped]
         means += quiet.reshape(-1, *means.shape).mean(axis=0) / calls
         bends += quiet_even.reshape(-1, *means.shape).mean(axis=0) / calls
-        spread += _window_variance(departures)
+        spread += _variances(departures)
         # Noise that the three do not share has a third of the variance in the odd part that it has
         # in the even one.
-        added += _window_variance(odd) - _window_variance(even - even.mean(axis=0)) / 3
-    kept = float(np.clip(added / spread / REACH**2, 0.02, None)) if spread else 1.0
-    effect = bends / (kept * REACH**2)
-    distrust = 0.1 + 0.25 * max(1 - kept, 0.0)
+        added += _variances(odd) - _variances(even - even.mean(axis=0)) / 3
+    # The noise's spread grows along a burst and the companions' does not, so each row is scaled.
+    shares = spread / np.maximum(added, LEAST_KEPT * REACH**2 * spread + np.finfo(float).tiny)
+    effect = np.cumsum(np.diff(bends, axis=1, prepend=0.0) * np.r_[0.0, shares][:, None], axis=1)
+    kept = 1 / max(REACH**2 * shares[HEALING:].mean(), 1.0)
+    distrust = 0.1 + 0.25 * (1 - kept)
     count = copies * calls * (singles * BATCHES + 2 * grouped)
     return Ensemble(point, means - effect, effect, distrust, departures[:BATCHES], count)
 
 
-def _window_variance(departures: FloatArray) -> float:
-    return float(np.trapezoid(np.square(departures[:, HEALING:]).sum(axis=2).mean(axis=0)))
+def _variances(departures: FloatArray) -> FloatArray:
+    """Return the mean total variance over each step between rows."""
+    rows = np.square(departures).sum(axis=2).mean(axis=0)
+    return (rows[1:] + rows[:-1]) / 2
