@@ -25,30 +25,35 @@ def locate_events(
     """
     sure = [i for i, station in enumerate(stations) if station.heading]
     for first, last in itertools.pairwise(sure + sure[:closed]):
-        before, after = stations[first], stations[last]
-        turns = before.heading != after.heading
-        rank, stop = sorted(unstable_count(end) or 0 for end in (before, after))
-        if turns and (stop - rank) % 2 == 0:
-            zero = narrow_zero(corrector, before, after, _turning(before, after), singular=True)
-            yield _event("branch", zero, stations, first, last, np.eye(before.point.size)[-1])
+        found = _events_between(corrector, stations[first], stations[last])
+        for zero, event in sorted(found, key=lambda pair: pair[0].share):
+            yield _placed(event, zero, stations, first, last)
+
+
+def _events_between(
+    corrector: KrylovCorrector, before: Station, after: Station
+) -> Iterator[tuple[Zero, Event]]:
+    turns = before.heading != after.heading
+    rank, stop = sorted(unstable_count(end) or 0 for end in (before, after))
+    if turns and (stop - rank) % 2 == 0:
+        zero = narrow_zero(corrector, before, after, _turning(before, after), singular=True)
+        yield zero, _event("branch", zero, crossing=np.eye(before.point.size)[-1])
+        turns = False
+    while rank < stop:
+        singular = not turns and not any(_oscillates(end, rank) for end in (before, after))
+        zero = narrow_zero(corrector, before, after, _rate(rank), singular)
+        rates, local = zero.station.rates, zero.station.local
+        if _oscillates(zero.station, rank):
+            yield zero, _event("hopf", zero, frequency=_frequency(zero, rank))
+        elif turns:
             turns = False
-        while rank < stop:
-            singular = not turns and not any(_oscillates(end, rank) for end in (before, after))
-            zero = narrow_zero(corrector, before, after, _rate(rank), singular)
-            rates = zero.station.rates
-            if _oscillates(zero.station, rank):
-                event = _event("hopf", zero, stations, first, last)
-                yield attrs.evolve(event, frequency=_frequency(zero, rank))
-            elif turns:
-                turns = False
-                yield _event("fold", zero, stations, first, last)
-            else:
-                local = zero.station.local
-                mode = np.append(local.modes.healed[rank].real, 0.0) * local.stepper.scale
-                yield _event("branch", zero, stations, first, last, mode)
-            # A complex pair, or a symmetry, takes two rates through zero at once.
-            twin = rates.shape[0] > rank + 1 and rates[rank].covers(rates.value[rank + 1])
-            rank += 2 if twin else 1
+            yield zero, _event("fold", zero)
+        else:
+            mode = np.append(local.modes.healed[_mode(zero.station, rank)].real, 0.0)
+            yield zero, _event("branch", zero, crossing=mode * local.stepper.scale)
+        # A complex pair, or a symmetry, takes two rates through zero at once.
+        twin = rates.shape[0] > rank + 1 and rates[rank].covers(rates.value[rank + 1])
+        rank += 2 if twin else 1
 
 
 def _mode(station: Station, rank: int) -> int:
@@ -88,27 +93,28 @@ def _turning(before: Station, after: Station) -> Test:
 
 
 def _event(
-    kind: str,
-    zero: Zero,
-    stations: Sequence[Station],
-    first: int,
-    last: int,
-    crossing: FloatArray | None = None,
+    kind: str, zero: Zero, frequency: Estimate | None = None, crossing: FloatArray | None = None
 ) -> Event:
+    point, scales = zero.point, zero.station.local.stepper.scales
+    return Event(
+        kind=kind,
+        parameter=point[-1],
+        x=point[:-1],
+        frequency=frequency,
+        crossing=crossing,
+        scales=scales,
+    )
+
+
+def _placed(event: Event, zero: Zero, stations: Sequence[Station], first: int, last: int) -> Event:
+    """Give an event its index, and make its crossing a step at right angles to the branch."""
     scale = chord_scale(stations[first], stations[last])
     chord = (stations[last].point - stations[first].point) / scale
     passed = sum(
         (zero.point.value - station.point) / scale @ chord > 0
         for station in stations[first + 1 : last if last > first else None]
     )
-    if crossing is not None:
+    if (crossing := event.crossing) is not None:
         across = crossing / scale - (crossing / scale @ chord) / (chord @ chord) * chord
         crossing = across * scale * np.linalg.norm(chord) / np.linalg.norm(across)
-    return Event(
-        kind=kind,
-        parameter=zero.point[-1],
-        x=zero.point[:-1],
-        index=first + 1 + int(passed),
-        crossing=crossing,
-        scales=zero.station.local.stepper.scales,
-    )
+    return attrs.evolve(event, index=first + 1 + int(passed), crossing=crossing)
