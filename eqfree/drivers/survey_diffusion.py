@@ -56,11 +56,15 @@ def diffusion_at(
         return _zero(survey)
     groups = Bursts.concatenate([batch.grouped() for batch in survey.pool.batches])
     groups = groups.window(survey.healing)
-    basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, 2, 1))
+    # The design is wider than the bursts' spread, and a parabola over it flattens a steep slope.
+    degree = 4 if survey.dimension <= 2 else 2
+    basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, degree, 1))
     variation = fit_variation(groups, surface.residuals(groups), basis, x, survey.healing, healed)
     estimate = diffusion_at_point(survey.estimator, residuals, variation)
     if variation and error is not None:
-        estimate = widened(estimate, variation.over(error))
+        # The same bursts gave the place and the diffusion, so their errors may add up.
+        moved = variation.over(error)
+        estimate = widened(estimate, np.sqrt(moved * (moved + 2 * estimate.stderr)))
     jacobian, step = surface.jacobian(x), survey.clock.step
     # The trapezoid rule misses what the noise does within a recorded step.
     carried = jacobian.value @ estimate.value @ jacobian.value.T * step**2 / 12
