@@ -26,8 +26,9 @@ class Chart:
 
     Attributes
     ----------
-    leftover, unseen : (d,) arrays
-        The drift's error from healing, and the allowance for events too rare to have been seen.
+    leftover, misfit, unseen : (d,) arrays
+        The drift's error from healing and from the basis, and the allowance for events too rare to
+        have been seen.
     bursts, share
         How many bursts were run, and the share of them in groups.
     cautious
@@ -42,6 +43,7 @@ class Chart:
     share: float = 0.0
     unseen: FloatArray | float = 0.0
     cautious: bool = False
+    misfit: FloatArray | float = 0.0
 
     def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
         """Return ``rows @ solution.value``, with its noise and all of its bias."""
@@ -64,7 +66,8 @@ class Chart:
         last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
         rounding = gain @ last_bit / min(dt, solution.length / 16)
         answer = leaning(own, richer) if self.cautious else own
-        return answer.with_bias(own.bias_against(richer), healing, rounding)
+        basis = np.maximum(own.bias_against(richer), misfit_effect(solution, rows, self.misfit))
+        return answer.with_bias(basis, healing, rounding)
 
     def holds(self, point: FloatArray) -> bool:
         survey = self.tuner.survey
@@ -83,6 +86,16 @@ class Chart:
             return None
         answer = interval(self.measure(solution, aim.rows(solution)))
         return solution, float(answer.half_width.max())
+
+
+def misfit_effect(solution: Solution, rows: FloatArray, misfit: FloatArray | float) -> FloatArray:
+    """Return how far an error of this size (d,) across the design moves ``rows @ value``.
+
+    It bends the drift's slopes too, by about as much for each radius.
+    """
+    response = np.tensordot(rows, solution.response, 1)
+    error = misfit * solution.length / solution.radius[:-1]
+    return np.linalg.norm(response * error[:, None], axis=(1, 2))
 
 
 def interval(answer: Uncertain) -> Estimate:

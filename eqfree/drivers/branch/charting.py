@@ -6,15 +6,21 @@ from typing import Self
 import attrs
 import numpy as np
 
-from eqfree.core.arrays import FloatArray
+from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.activity import Activity
+from eqfree.drivers.basis_bias import shared_bias
 from eqfree.drivers.branch.aims import Aim
-from eqfree.drivers.branch.chart import TRUSTED, Chart, leaning, lies_outside
+from eqfree.drivers.branch.chart import TRUSTED, Chart, leaning, lies_outside, misfit_effect
 from eqfree.drivers.branch.conditions import Solution, jets
-from eqfree.drivers.branch.design import SHORT_ACTIVITY, WIDEST_REACH, ChartSurvey, ChartTuner
+from eqfree.drivers.branch.design import (
+    SHORT_ACTIVITY,
+    ChartSurvey,
+    ChartTuner,
+    curved_axes,
+)
 from eqfree.drivers.branch.station import Miss
 from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
 from eqfree.drivers.domain import pulled_inside
@@ -32,6 +38,8 @@ SHARES = np.geomspace(0.03, 1.0, 12)
 MOST_UNRESOLVED_BURSTS = 300_000
 # A wider design is tried if the present one needs this many times the bursts that it has.
 WORTH_WIDENING = 4
+# A fit that misses this share of the drift's change may miss a root too.
+MISLEADING_MISFIT = 0.015
 
 
 @attrs.define(eq=False, slots=False, kw_only=True)
@@ -50,6 +58,7 @@ class Charting(Campaign):
     aim: Aim
     scale: FloatArray
     leftover: FloatArray
+    misfit: FloatArray | float = 0.0
     may_widen: bool = True
     rests_on_slopes: bool = False
     surface: Surface | None = None
@@ -88,12 +97,21 @@ class Charting(Campaign):
         """Return the latest fits. Without a check of their bias, they serve only as a hint."""
         survey = self.survey
         fits = self.fits or (Fits(*[self.surface] * 3) if self.surface else None)
-        sizes = survey.count, survey.noiseless, survey.group_share()
-        each = np.eye(survey.dimension - 1, survey.dimension)
-        unseen = survey.unseen_noise(each) if survey.pool.batches else 0.0
         return Chart(
-            fits, self.leftover, self.tuner.without_bursts(), *sizes, unseen, self.cautious
+            fits,
+            self.leftover,
+            self.tuner.without_bursts(),
+            survey.count,
+            noiseless=survey.noiseless,
+            share=survey.group_share(),
+            unseen=survey.unseen_noise(self._each_drift) if survey.pool.batches else 0.0,
+            cautious=self.cautious,
+            misfit=self.misfit,
         )
+
+    @property
+    def _each_drift(self) -> FloatArray:
+        return np.eye(self.survey.dimension - 1, self.survey.dimension)
 
     def refine(self, guess: FloatArray, most: float, report: Callable[[], None]) -> Solution | Miss:
         """Sample until the aim is met, unless that would take over ``most`` bursts."""
@@ -162,6 +180,8 @@ class Charting(Campaign):
         survey, tuner = self.survey, self.tuner
         if tuner.fixed or tuner.lengthenings < 0 or survey.banked or survey.noiseless:
             return False
+        if survey.misfit.share or 2 * survey.clock.length > tuner.local_length:
+            return False
         if not FIRST_BURSTS / 4 <= survey.count <= 4 * FIRST_BURSTS:
             return False
         radius, edge = survey.radius, np.eye(survey.dimension)[-1] * survey.radius
@@ -225,6 +245,13 @@ class Charting(Campaign):
         """With no clear answer, plan a better look, or say why none will help."""
         survey, tuner = self.survey, self.tuner
         activity = tuner.activity(surface)
+        state = np.arange(survey.dimension) < survey.dimension - 1
+        if (
+            survey.misfit.share > MISLEADING_MISFIT
+            and not survey.noiseless
+            and self._narrow(0.6, state)
+        ):
+            return None
         if (not tuner.settled and tuner.lengthen(activity)) or tuner.adapt_length(activity, 0.5):
             return None
         fitted, middle = surface.coefficients, np.zeros(survey.dimension)
@@ -270,16 +297,16 @@ class Charting(Campaign):
     def _widen(self) -> bool:
         """Lengthen the lever on slopes. The place of a flat fold gains as its square."""
         survey = self.survey
-        if not self.may_widen or survey.noiseless or survey.banked:
+        if not self.may_widen or survey.noiseless or survey.banked or survey.misfit.share:
             return False
         if not self.tuner.widen(self.scale, state=self.aim.exists or self.aim.needs_slopes):
             return False
         self.plan(survey.count, 0.75)
         return True
 
-    def _narrow(self, factor: float) -> bool:
+    def _narrow(self, factor: float, axes: BoolArray | bool = True) -> bool:
         self.may_widen = False
-        if not self.tuner.narrow(factor, self.solution.point if self.solution else None):
+        if not self.tuner.narrow(factor, self.solution.point if self.solution else None, axes):
             return False
         self.singles = self.groups = 0
         return True
@@ -297,7 +324,9 @@ class Charting(Campaign):
     def answer_bias(self, surface: Surface, x: FloatArray, gain: FloatArray) -> FloatArray:
         assert self.solution
         self.fits = self.fits or self.survey.careful_fits(surface)
-        chart = Chart(self.fits, self.leftover, self.tuner, self.survey.count)
+        if not self.survey.noiseless:
+            self.misfit = shared_bias(self.survey, self.fits, self._each_drift)
+        chart = Chart(self.fits, self.leftover, self.tuner, self.survey.count, misfit=self.misfit)
         return np.asarray(chart.measure_seen(self.solution, self.rows).bias)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
@@ -316,13 +345,16 @@ class Charting(Campaign):
         if noiseless and healing <= BIAS_SHARE:
             basis = max(basis, (own.noise * short).max())
         limit = 3 * BIAS_SHARE if survey.banked else BIAS_SHARE
-        free = noiseless or tuner.reach > WIDEST_REACH / 8
-        free |= bool(tuner.at_floor[:-1].any())
+        stray = misfit_effect(self.solution, self.rows, self.misfit).max()
+        # Bursts feel more of a misfit as they spread, which passes for a transient.
+        basis, healing = max(basis, stray), healing - 2 * stray
         factor = float(np.clip((BIAS_SHARE / max(basis, BIAS_SHARE)) ** 0.25, 0.2, 0.5))
+        axes = noiseless or curved_axes(self.fits)
         if not (
             (healing > max(limit, basis) and tuner.heal_longer())
             or (basis > limit and not noiseless and tuner.enrich())
-            or (basis > 2 * limit and free and self._narrow(factor))
+            or (basis > 2 * limit and self._narrow(factor, axes))
+            or (basis > 2 * limit and self._narrow(factor))
             or (basis > 2 * limit and tuner.shorten())
             or (healing > limit and tuner.heal_longer())
             or (healing > 2 * limit and tuner.lengthen(tuner.activity(surface)))

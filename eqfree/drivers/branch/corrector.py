@@ -61,7 +61,7 @@ class ChartCorrector:
             known, bursts = [junction.chart, *known], max(bursts, junction.chart.bursts)
         most = step.patience * max(DEARER * bursts, CHEAP_BURSTS)
         # Short steps mean fine structure, which a wide chart would smooth over.
-        reach = min(chart.tuner.reach, STEPS_PER_RADIUS * step.length)
+        reach = np.minimum(chart.tuner.reach, STEPS_PER_RADIUS * step.length)
         beside = attrs.evolve(chart, tuner=attrs.evolve(chart.tuner, reach=reach))
         return self.station(aim, step.guess, beside, most, known)
 

@@ -6,12 +6,13 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
+from eqfree.core.basis import standard_error
 from eqfree.core.bursts import Bursts
-from eqfree.core.variables import box
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
-from eqfree.drivers.cancelling import Cancelling
+from eqfree.drivers.branch.brackets import SIGNIFICANT
 from eqfree.drivers.domain import pulled_inside, widest_radius
+from eqfree.drivers.pilot import spread_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import MOST_GROWTH, Tuner
@@ -19,6 +20,7 @@ from eqfree.drivers.tuning import MOST_GROWTH, Tuner
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
+MOST_DOUBTS = 2
 # An answer that rests on slopes may widen its design up to this share.
 FULL_REACH = 0.32
 # Fitting costs the same for a burst of any length, so where many are needed they are made long.
@@ -52,18 +54,6 @@ class ChartSurvey(Survey):
         ends = bursts.paths[:, -1]
         return len(ends) > 1 and bool((np.ptp(ends, axis=0) < 1e-7 * self.radius).all())
 
-    def try_cancelling(self) -> None:
-        """Make the trial a little way off a bound, on which the noise may vanish."""
-        self.cancelling = Cancelling.tried(self.sampler, self.off_bounds, self.clock, self.healing)
-
-    @property
-    def off_bounds(self) -> FloatArray:
-        """The centre, or a state half a radius from any bound that is nearer than that."""
-        low, high = box(self.sampler.variables(self.dimension))
-        margin = np.append(self.radius[:-1] / 2, 0)
-        point = np.clip(self.centre, low + margin, high - margin)
-        return pulled_inside(self.sampler, self.centre, point[None])[0]
-
     @property
     def share_in_groups(self) -> float:
         return 3 * self.pool.groups * self.copies / len(self.pool)
@@ -89,14 +79,17 @@ class ChartTuner(Tuner):
 
     Attributes
     ----------
-    reach
+    reach : (d + 1,) array
         The share of the diagram that ``floor`` stands for.
+    local_length
+        Longer bursts have lately spread too far for the polynomial.
     levered
         Whether the state's radius is already wider than the noise asks, for the sake of slopes.
     """
 
     survey: ChartSurvey
-    reach: float
+    reach: FloatArray
+    local_length: float = np.inf
     levered: bool = False
     _wandering: tuple[Fits, bool] | None = attrs.field(default=None, init=False)
 
@@ -118,7 +111,7 @@ class ChartTuner(Tuner):
         old = self.survey
         centre = pulled_inside(old.sampler, old.centre, guess[None])[0]
         survey = attrs.evolve(old, sampler=old.sampler.near(centre), extra_groups=0)
-        reach = min(1.25 * self.reach, WIDEST_REACH)
+        reach = np.minimum(1.25 * self.reach, WIDEST_REACH)
         floor = _extent(reach, scale)
         if not noiseless and old.parting:
             # The parameter needs as long a lever as the noise has given the state.
@@ -133,11 +126,13 @@ class ChartTuner(Tuner):
             survey=survey,
             floor=floor,
             reach=reach,
+            local_length=1.25 * self.local_length,
             levered=slopes,
             # What neighbours showed of the fast variables fades: they change along the branch.
             least_healing=0.75 * self.least_healing,
             lengthenings=0,
             forced=0,
+            doubts=MOST_DOUBTS,
             shortest=0.0,
             longest=max(self.longest, old.clock.length),
         )
@@ -166,19 +161,51 @@ class ChartTuner(Tuner):
         survey.move(survey.centre, radius)
         return True
 
-    def narrow(self, factor: float, towards: FloatArray | None) -> bool:
-        """Shrink the part of the radius that the noise does not set, if any is left."""
-        survey, free = self.survey, self.at_floor | self.survey.noiseless
-        if self.reach * factor < NARROWEST_REACH:
+    def narrow(self, factor: float, towards: FloatArray | None, axes: BoolArray | bool) -> bool:
+        """Shrink the radius along some axes, with shorter bursts if their spread is in the way."""
+        survey = self.survey
+        clock, radius, least = survey.clock, survey.radius, np.zeros(survey.dimension)
+        factors = np.where(axes & (self.reach * factor > NARROWEST_REACH), factor, 1.0)
+        if survey.pool.batches and not survey.noiseless:
+            least[:-1] = spread_radius(survey, survey.pool.largest.central(1024), least)[:-1]
+            if (least > 1.2 * factors * radius)[factors < 1].any() and self._shorten_anyway():
+                least, self.local_length = least / np.sqrt(2), survey.clock.length
+        survey.radius = np.clip(least, factors * radius, radius)
+        if survey.clock is clock and (survey.radius > 0.85 * radius).all():
             return False
-        self.reach, self.floor = self.reach * factor, self.floor * factor
-        centre = survey.centre if towards is None else towards
-        centre = np.clip(centre, survey.centre - survey.radius, survey.centre + survey.radius)
-        survey.radius = survey.radius * np.where(free, factor, 1.0)
+        self.reach, self.floor = self.reach * factors, np.minimum(self.floor, factors * radius)
+        centre = np.clip(
+            survey.centre if towards is None else towards,
+            *survey.centre + np.outer([-1, 1], radius),
+        )
         survey.recentre(pulled_inside(survey.sampler, survey.centre, centre[None])[0])
         return True
 
+    def _shorten_anyway(self) -> bool:
+        """Shorten the bursts, setting aside once or twice a need to heal that misfit may feign."""
+        if self.shorten():
+            return True
+        if not self.doubts or not np.any(self.survey.misfit.size):
+            return False
+        self.doubts -= 1
+        self.least_healing = self.fast_time = self.shortest = 0.0
+        self.survey.healing = 1
+        return self.shorten()
 
-def _extent(reach: float, scale: FloatArray) -> FloatArray:
+
+def curved_axes(fits: Fits) -> BoolArray:
+    """Say along which axes the richer fit has terms that the main one lacks.
+
+    A misfit in the state leaks into the parameter's terms, so those count only if they lead.
+    """
+    powers, fitted = fits.richer.basis.powers, fits.richer.coefficients
+    added = ~(powers[:, None] == fits.main.basis.powers).all(axis=2).any(axis=1)
+    clear = np.abs(fitted.values) - SIGNIFICANT * standard_error(fitted.deviations)
+    sizes = (np.maximum(clear, 0.0) / fits.main.basis.scale).sum(axis=1)
+    weights = (added * sizes) @ powers
+    return np.append(weights[:-1] >= weights.max() / 4, weights[-1] > weights[:-1].max())
+
+
+def _extent(reach: FloatArray | float, scale: FloatArray) -> FloatArray:
     """Return a share of the diagram along each axis. Its scale counts all of x as one axis."""
     return reach * np.append(scale[:-1] / np.sqrt(scale.size - 1), scale[-1])

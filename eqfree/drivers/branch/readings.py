@@ -16,7 +16,7 @@ from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import Station
 from eqfree.drivers.campaign import STOPPING_WIDENING
-from eqfree.estimators.surface import separation_bias
+from eqfree.estimators.surface import separation_bias, separation_deviations
 
 # Rates under this share of the fastest are taken for zero, as a centre's are.
 NEGLIGIBLE_RATE = 1e-7
@@ -57,18 +57,18 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
     )
     # A rare event moves all entries together. Taken one by one, they would swamp a slow rate.
     rare = chart.rare_events(solution, rows).reshape(-1, *shape)
-    values, draws = perturbed_eigenvalues(
-        jacobian.value, np.vstack([jacobian.all_deviations(), rare])
-    )
+    deviations = np.vstack([jacobian.all_deviations(), rare])
+    values, draws = perturbed_eigenvalues(jacobian.value, deviations)
     tests = spectral_tests(values)
     errors = np.sqrt(np.mean(np.square(spectral_tests(draws) - tests), axis=0))
     errors += NEGLIGIBLE_RATE * np.abs(values).max()
-    blurred = jacobian.with_bias(
-        separation_bias(jacobian.value, survey.scales.healing, survey.clock.step)
-    )
+    times = survey.scales.healing, survey.clock.step
+    blur = separation_deviations(jacobian.value, solution.radius[:-1], *times)
+    blurred = jacobian.with_bias(separation_bias(jacobian.value, *times))
     quantile = STOPPING_WIDENING * blurred.quantile().max()
-    deviations = np.vstack([blurred.all_deviations(), rare])
-    rates, frequencies = rates_and_frequencies(blurred.value, deviations, quantile)
+    rates, frequencies = rates_and_frequencies(
+        jacobian.value, np.vstack([deviations, blur]), quantile
+    )
     return Station(
         point=point,
         tangent=solution.others * solution.radius,

@@ -64,7 +64,10 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     survey = ChartSurvey(sampler, problem.estimator, clock, point, radius, healing)
     # A parameter often multiplies a product of variables, which the first basis may leave out.
     survey.level = int(2 < point.size <= MOST_FULL_CUBIC)
-    survey.random = not survey.coincide(sampler.sample(survey.off_bounds, clock.times(), 4))
+    beside = pulled_inside(sampler, point, point + np.outer([-1, 1], np.append(span, 0) * reach))
+    survey.random = not all(
+        survey.coincide(sampler.sample(x, clock.times(), PROBE_BURSTS)) for x in beside
+    )
     survey.try_cancelling()
     # Near a bifurcation the slowest rate vanishes, which is no reason for ever longer bursts.
     tuner = ChartTuner(
@@ -72,7 +75,7 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
         floor=0 * radius,
         fixed=problem.burst is not None,
         longest=1.5 * clock.length,
-        reach=reach,
+        reach=np.full(point.size, reach),
     )
     tuner.least_healing = (healing - 1) * clock.step
     return Chart(None, np.zeros(span.size), tuner, 0), span
