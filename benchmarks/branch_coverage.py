@@ -9,7 +9,7 @@ import time
 
 import attrs
 import numpy as np
-from branch_models import Brusselator, Rotor, Subcritical, Toggle
+from branch_models import Brusselator, NeuralMass, Rotor, SteepSwitch, Subcritical, Toggle
 from scipy.optimize import root
 
 import eqfree as eq
@@ -69,6 +69,8 @@ CASES = {
     ),
     "toggle": Case(Toggle(), [0.8, 0.8], "a", (1, 3), 0.02, (("branch", 2.0),)),
     "rotor": Case(Rotor(), 0.2, "w", (-1.5, 1.5), 0.03, folds(-1.0, 1.0)),
+    "steep-switch": Case(SteepSwitch(), 1.0, "c", (-1, 1), 0.03, folds(0.655504, -0.655504)),
+    "neural-mass": Case(NeuralMass(), [0, 0], "w", (0.5, 2.8), 0.02, (("hopf", 2.0),)),
     "subcritical": Case(
         Subcritical(), 1.1, "r", (-0.5, 0.5), 0.02, (*folds(-0.25, -0.25), ("branch", 0.0))
     ),

@@ -70,6 +70,35 @@ class Rotor(Written):
 
 
 @attrs.frozen(kw_only=True)
+class SteepSwitch(Written):
+    """The noise spreads bursts across a step that no polynomial fits. Folds at c = +-0.655504."""
+
+    c: float = 0.0
+    dt: float = 0.002
+
+    def drift(self, z, t):
+        return (math.tanh(6 * z[0]) - z[0] + self.c,)
+
+    def noise(self, z, t):
+        return (0.3,)
+
+
+@attrs.frozen(kw_only=True)
+class NeuralMass(Written):
+    """Excitation and inhibition that saturate within the noise's reach. A Hopf point at w = 2."""
+
+    w: float = 1.0
+    dt: float = 0.005
+
+    def drift(self, z, t):
+        excited = math.tanh(4 * self.w * z[0] - 6 * z[1])
+        return excited / 4 - z[0], math.tanh(6 * z[0]) / 4 - z[1]
+
+    def noise(self, z, t):
+        return 0.06, 0.06
+
+
+@attrs.frozen(kw_only=True)
 class Subcritical(eq.MicroModel):
     """Plain NumPy. The outer branch folds twice at r = -1/4, and meets x = 0 at r = 0."""
 

@@ -124,8 +124,14 @@ def regularity_row(solution: Solution, metric: FloatArray) -> FloatArray:
     return np.einsum("i,ijm,j->m", left[:, -1], rows, right[-1]) / values[-1]
 
 
+@attrs.frozen(eq=False)
 class SaddleAim:
-    """A place where the Jacobian loses rank, if there is one, to within half a radius."""
+    """A place where the Jacobian loses rank, if there is one, to within half a radius.
+
+    With a ``resolution`` (d + 1,), its gap is settled too, in that unit.
+    """
+
+    resolution: FloatArray | None = None
 
     exists = False
     needs_slopes = True
@@ -134,25 +140,24 @@ class SaddleAim:
         return conditions.solve(conditions.branch_point, surface, length, guess)
 
     def rows(self, solution: Solution) -> FloatArray:
-        return 2 * solution.rows(0, solution.radius.size)
+        place = 2 * solution.rows(0, solution.radius.size)
+        saddle = None if self.resolution is None else Saddle.of(solution, self.resolution)
+        if saddle is None:
+            return place
+        level, noise = abs(saddle.level), solution.on(solution.surface, saddle.level_row).noise[0]
+        goal = level / CLEAR_LEVEL
+        if saddle.gap < 1 or level < SUSPECT_LEVEL * noise:
+            goal = max(goal, saddle.level_for(RESOLVED_GAP))
+        return np.vstack([place, saddle.level_row / goal])
 
 
 @attrs.frozen(eq=False)
 class EventAim:
-    """An event, with its parameter to within ``goal``.
-
-    Attributes
-    ----------
-    others : (k, d + 1) array
-        Spare guesses.
-    resolution : (d + 1,) array
-        The unit in which a gap at a branch point is measured.
-    """
+    """An event, with its parameter to within ``goal``. ``others`` (k, d + 1) are spare guesses."""
 
     kind: str
     goal: float
     others: FloatArray
-    resolution: FloatArray
 
     exists = True
 
@@ -175,14 +180,4 @@ class EventAim:
         size = solution.radius.size
         weights = np.full(size, 1 / LINEAR_RANGE)
         weights[-1] = max(solution.radius[-1] / self.goal, 1 / (2 * LINEAR_RANGE))
-        rows = weights[:, None] * solution.rows(0, size)
-        if self.kind != "branch":
-            return rows
-        saddle = Saddle.of(solution, self.resolution)
-        if saddle is None:
-            return np.vstack([rows, 0 * rows[0]])
-        level, noise = abs(saddle.level), solution.on(solution.surface, saddle.level_row).noise[0]
-        goal = level / CLEAR_LEVEL
-        if saddle.gap < 1 or level < SUSPECT_LEVEL * noise:
-            goal = max(goal, saddle.level_for(RESOLVED_GAP))
-        return np.vstack([rows, saddle.level_row / goal])
+        return weights[:, None] * solution.rows(0, size)

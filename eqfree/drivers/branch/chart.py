@@ -8,16 +8,20 @@ from eqfree.core.basis import standard_error
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import Uncertain, widened
 from eqfree.drivers.branch.aims import Aim
+from eqfree.drivers.branch.brackets import SIGNIFICANT
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.design import ChartTuner
 from eqfree.drivers.campaign import STOPPING_WIDENING
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.survey import Fits, Survey
+from eqfree.estimators.surface import Surface
 
 # In radii: an answer further than this from the centre gets a design of its own.
 TRUSTED = 0.75
 # Leaning towards a richer fit adds at most this many times the noise that there was.
 MOST_ADDED_NOISE = 1.5
+# The share of a slope's bias that may be left on half the radius.
+INNER_BIAS = 0.25
 
 
 @attrs.frozen(eq=False)
@@ -31,6 +35,8 @@ class Chart:
         have been seen.
     bursts, share
         How many bursts were run, and the share of them in groups.
+    inner
+        A fit on a smaller design, against which the slopes are checked.
     cautious
         Whether answers lean towards the richer fit.
     """
@@ -44,6 +50,7 @@ class Chart:
     unseen: FloatArray | float = 0.0
     cautious: bool = False
     misfit: FloatArray | float = 0.0
+    inner: Surface | None = None
 
     def measure(self, solution: Solution, rows: FloatArray) -> Uncertain:
         """Return ``rows @ solution.value``, with its noise and all of its bias."""
@@ -67,6 +74,7 @@ class Chart:
         rounding = gain @ last_bit / min(dt, solution.length / 16)
         answer = leaning(own, richer) if self.cautious else own
         basis = np.maximum(own.bias_against(richer), misfit_effect(solution, rows, self.misfit))
+        basis = np.maximum(basis, slope_bias(solution, rows, self.inner))
         return answer.with_bias(basis, healing, rounding)
 
     def holds(self, point: FloatArray) -> bool:
@@ -96,6 +104,26 @@ def misfit_effect(solution: Solution, rows: FloatArray, misfit: FloatArray | flo
     response = np.tensordot(rows, solution.response, 1)
     error = misfit * solution.length / solution.radius[:-1]
     return np.linalg.norm(response * error[:, None], axis=(1, 2))
+
+
+def slope_bias(solution: Solution, rows: FloatArray, inner: Surface | None) -> FloatArray:
+    """Return how far the slopes of a smaller design would move ``rows @ value``.
+
+    Every basis on one design misses the same high powers, but a smaller design hardly feels them.
+    """
+    if inner is None:
+        return np.zeros(len(rows))
+    units = solution.length * solution.radius / solution.radius[:-1, None]
+    weights = np.tensordot(rows, solution.response, 1)[:, :, 1:] * units
+    jacobians = [fit.jacobian(solution.point) for fit in (solution.surface, inner)]
+    own, other = (np.einsum("qij,ij->q", weights, j.value[:-1]) for j in jacobians)
+    own_variance, variance = (
+        np.square(np.einsum("qij,kij->kq", weights, j.deviations[:, :-1])).sum(axis=0)
+        for j in jacobians
+    )
+    # The gap counts in full if the smaller design is the more precise, and else only if clear.
+    strictness = np.minimum(variance / 2 / np.maximum(own_variance, 1e-300), SIGNIFICANT**2)
+    return np.sqrt(np.maximum((own - other) ** 2 - strictness * variance, 0.0)) / (1 - INNER_BIAS)
 
 
 def interval(answer: Uncertain) -> Estimate:

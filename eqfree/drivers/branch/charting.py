@@ -13,7 +13,14 @@ from eqfree.core.uncertainty import Uncertain
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.basis_bias import shared_bias
 from eqfree.drivers.branch.aims import Aim
-from eqfree.drivers.branch.chart import TRUSTED, Chart, leaning, lies_outside, misfit_effect
+from eqfree.drivers.branch.chart import (
+    TRUSTED,
+    Chart,
+    leaning,
+    lies_outside,
+    misfit_effect,
+    slope_bias,
+)
 from eqfree.drivers.branch.conditions import Solution, jets
 from eqfree.drivers.branch.design import (
     SHORT_ACTIVITY,
@@ -50,6 +57,12 @@ class Charting(Campaign):
     ----------
     solution, rows
         The latest answer, and the aim's rows for it.
+    scale : (d + 1,) array
+        The size of the diagram.
+    leftover, misfit, inner
+        As in a Chart. ``checked`` is the design for which ``inner`` was fitted.
+    may_widen, rests_on_slopes
+        Whether the design has yet to be narrowed, and whether slopes limit the answer.
     saving
         The cost with the best share of groups, over the cost with the present one.
     """
@@ -59,6 +72,8 @@ class Charting(Campaign):
     scale: FloatArray
     leftover: FloatArray
     misfit: FloatArray | float = 0.0
+    inner: Surface | None = None
+    checked: object = None
     may_widen: bool = True
     rests_on_slopes: bool = False
     surface: Surface | None = None
@@ -107,6 +122,7 @@ class Charting(Campaign):
             unseen=survey.unseen_noise(self._each_drift) if survey.pool.batches else 0.0,
             cautious=self.cautious,
             misfit=self.misfit,
+            inner=self.inner,
         )
 
     @property
@@ -127,7 +143,9 @@ class Charting(Campaign):
                 continue
             blur = solution.on(surface, solution.rows(0, n)).noise if solution else np.ones(n)
             if not solution or blur.max() > (0.8 if self.aim.exists else 0.3):
-                if miss := self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS)):
+                miss = self._explore(surface, min(most, MOST_UNRESOLVED_BURSTS))
+                # A design that is too wide hides an event as well as one that is too narrow.
+                if miss and not (self.aim.exists and self.may_widen and self._narrow(0.25)):
                     return miss
                 continue
             if lies_outside(survey, solution):
@@ -151,7 +169,7 @@ class Charting(Campaign):
             if self.advance(surface, guess, gain, noisy, self.tol)[1] and self._reaches(surface):
                 return solution
             if survey.clock is clock and survey.radius is radius:
-                needed = survey.count * noisy.half_width.max() ** 2 * self.saving
+                needed = self.bursts_needed(noisy.half_width, 0 * self.tol, self.tol) * self.saving
                 if needed > most and 20 * survey.count > most and (self.singles or self.groups):
                     return Miss.VAGUE
                 if (
@@ -326,7 +344,10 @@ class Charting(Campaign):
         self.fits = self.fits or self.survey.careful_fits(surface)
         if not self.survey.noiseless:
             self.misfit = shared_bias(self.survey, self.fits, self._each_drift)
-        chart = Chart(self.fits, self.leftover, self.tuner, self.survey.count, misfit=self.misfit)
+        design = self.survey.clock, *self.survey.radius, *self.survey.centre
+        if self.cautious and design != self.checked:
+            self.inner, self.checked = self.survey.inner_fit(self.solution.point), design
+        chart = attrs.evolve(self.chart(), cautious=False)
         return np.asarray(chart.measure_seen(self.solution, self.rows).bias)
 
     def cut_bias(self, surface: Surface, x: FloatArray, gain: FloatArray, goal: FloatArray) -> bool:
@@ -348,10 +369,12 @@ class Charting(Campaign):
         stray = misfit_effect(self.solution, self.rows, self.misfit).max()
         # Bursts feel more of a misfit as they spread, which passes for a transient.
         basis, healing = max(basis, stray), healing - 2 * stray
-        factor = float(np.clip((BIAS_SHARE / max(basis, BIAS_SHARE)) ** 0.25, 0.2, 0.5))
+        tilt = slope_bias(self.solution, self.rows, self.inner).max()
+        factor = float(np.clip((BIAS_SHARE / max(basis, tilt, BIAS_SHARE)) ** 0.25, 0.2, 0.5))
         axes = noiseless or curved_axes(self.fits)
         if not (
             (healing > max(limit, basis) and tuner.heal_longer())
+            or (tilt > 3 * BIAS_SHARE and self._narrow(factor))
             or (basis > limit and not noiseless and tuner.enrich())
             or (basis > 2 * limit and self._narrow(factor, axes))
             or (basis > 2 * limit and self._narrow(factor))

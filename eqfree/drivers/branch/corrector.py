@@ -55,7 +55,7 @@ class ChartCorrector:
         last = step.pinned and chart.fits is not None
         goal[:-1] *= 1 + last
         aim = PointAim(step.normal, step.guess, goal, None if last else step.scale)
-        known, bursts = [chart, *self.atlas.charts[-1:]], chart.bursts
+        known, bursts = [] if step.fresh else [chart, *self.atlas.charts[-1:]], chart.bursts
         if junction and junction.open:
             aim = attrs.evolve(aim, drift_weights=junction.drift_weights())
             known, bursts = [junction.chart, *known], max(bursts, junction.chart.bursts)
@@ -66,21 +66,27 @@ class ChartCorrector:
         return self.station(aim, step.guess, beside, most, known)
 
     def crosses(self, before: Station, after: Station) -> bool:
-        scale = self.atlas.scale
-        goal = STEP_SHARE * np.linalg.norm((after.point - before.point) / scale)
-        event = self.locate("branch", [before, after], max(goal, FINEST_SHARE) * scale[-1])
-        return event is not None and event.kind == "branch"
+        guess, beside = _zero_of_test("branch", [before, after])
+        junction = self.lookout.study(guess, beside)
+        if junction is None or junction.open:
+            return False
+        return self._is_between(junction.point, guess, before, after, before.across)
+
+    def _is_between(
+        self, point: FloatArray, guess: FloatArray, first: Station, last: Station, noise: FloatArray
+    ) -> bool:
+        offsets = np.array([point - guess, last.point - first.point, noise]) / self.atlas.scale
+        offset, span, blur = np.linalg.norm(offsets, axis=1)
+        return bool(offset <= 1.5 * span + 2 * blur)
 
     def locate(self, kind: str, stations: Sequence[Station], goal: float) -> Event | None:
         """Locate the event between the first and last of some stations, if it is there."""
         atlas, first, last = self.atlas, stations[0], stations[-1]
         guess, beside = _zero_of_test(kind, stations)
         points = np.array([station.point for station in stations])
-        aim = EventAim(kind, goal, points, atlas.resolution)
+        aim = EventAim(kind, goal, points)
         # The walk keeps the fits whose noise let it pass, so they would put a fold too far out.
         known = [chart for chart in reversed(atlas.charts) if chart.noiseless]
-        if kind == "branch":
-            known = self.lookout.studied + known
         found = atlas.find(aim, guess, beside, np.inf, known)
         if isinstance(found, Miss):
             return None
@@ -89,10 +95,7 @@ class ChartCorrector:
         if event is None:
             return None
         noise = np.append(event.x.half_width, event.parameter.half_width) + first.across
-        offset, span, noise = np.linalg.norm(
-            np.array([found[1].point - guess, chord, noise]) / atlas.scale, axis=1
-        )
-        return event if offset <= 1.5 * span + 2 * noise else None
+        return event if self._is_between(found[1].point, guess, first, last, noise) else None
 
 
 def _zero_of_test(kind: str, stations: Sequence[Station]) -> tuple[FloatArray, Chart]:

@@ -1,5 +1,6 @@
 """Where the bursts of a chart start, and how long they run."""
 
+import contextlib
 from typing import TYPE_CHECKING, Self
 
 import attrs
@@ -16,11 +17,15 @@ from eqfree.drivers.pilot import spread_radius
 from eqfree.drivers.pool import Pool
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import MOST_GROWTH, Tuner
+from eqfree.estimators.regression import Undetermined
+from eqfree.estimators.surface import Surface
 
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
 MOST_DOUBTS = 2
+FEWEST_INNER_GROUPS = 100
+MOST_FULL_CUBIC = 4
 # An answer that rests on slopes may widen its design up to this share.
 FULL_REACH = 0.32
 # Fitting costs the same for a burst of any length, so where many are needed they are made long.
@@ -65,6 +70,21 @@ class ChartSurvey(Survey):
 
     def group_share(self) -> float:
         return max(super().group_share(), self.least_share)
+
+    def inner_fit(self, point: FloatArray) -> Surface | None:
+        """Fit a few groups round ``point`` on half the radius, as briefly as healing allows."""
+        inner = attrs.evolve(self, pool=Pool(), fine=None, level=lowest_level(self.dimension))
+        inner.forget_bank()
+        for _ in range(2):
+            clock = inner.clock.halved()
+            if clock and 2 * self.scales.healing <= clock.length:
+                inner.set_clock(clock)
+        inner.move(pulled_inside(self.sampler, self.centre, point[None])[0], self.radius / 2)
+        groups = max(FEWEST_INNER_GROUPS, inner.missing_groups(), self.pool.groups // 4)
+        inner.pool = Pool([inner.sample(0, groups)])
+        with contextlib.suppress(Undetermined):  # a lattice may be too coarse
+            return inner.fit()
+        return None
 
     def recentre(self, centre: FloatArray) -> None:
         """Start afresh at ``centre``, with the model's reference state renewed there."""
@@ -191,6 +211,11 @@ class ChartTuner(Tuner):
         self.least_healing = self.fast_time = self.shortest = 0.0
         self.survey.healing = 1
         return self.shorten()
+
+
+def lowest_level(dimension: int) -> int:
+    """A parameter often multiplies a product of variables, which the first basis may leave out."""
+    return int(2 < dimension <= MOST_FULL_CUBIC)
 
 
 def curved_axes(fits: Fits) -> BoolArray:

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.drivers.branch.aims import CLEAR_LEVEL, EventAim, SaddleAim
+from eqfree.drivers.branch.aims import CLEAR_LEVEL, SaddleAim
 from eqfree.drivers.branch.atlas import CHEAP_BURSTS, Atlas
 from eqfree.drivers.branch.chart import Chart
 from eqfree.drivers.branch.conditions import Solution
@@ -111,8 +111,6 @@ class Lookout:
 
     Attributes
     ----------
-    goal
-        The half-width wanted of a branch point's parameter.
     studied
         The charts that were sampled to settle a junction's gap.
     dismissed
@@ -120,7 +118,6 @@ class Lookout:
     """
 
     atlas: Atlas
-    goal: float
     studied: list[Chart] = attrs.Factory(list)
     dismissed: list[Chart] = attrs.Factory(list)
 
@@ -136,7 +133,7 @@ class Lookout:
         if hint.open:
             return hint
         with contextlib.suppress(*LOST):
-            if junction := self._study(hint):
+            if junction := self.study(hint.point, chart):
                 return junction if junction.matters(origin, step) else None
         self.dismissed.append(chart)
         return None
@@ -157,20 +154,18 @@ class Lookout:
                 return junction
         return None
 
-    def _study(self, hint: Junction) -> Junction | None:
+    def study(self, guess: FloatArray, beside: Chart) -> Junction | None:
         """Settle a gap on fresh bursts: a walk keeps the fits whose noise made its way easy.
 
         Noisy slopes also make saddles of their own, so a cheap look comes first.
         """
-        atlas, known = self.atlas, self.studied + [hint.chart] * hint.chart.noiseless
-        most = max(SECOND_LOOK * hint.chart.bursts, CHEAP_BURSTS)
-        found = atlas.find(SaddleAim(), hint.point, hint.chart, most, known)
+        atlas, known = self.atlas, self.studied + [beside] * beside.noiseless
+        most = max(SECOND_LOOK * beside.bursts, CHEAP_BURSTS)
+        found = atlas.find(SaddleAim(), guess, beside, most, known)
+        if not isinstance(found, Miss):
+            chart, solution = found
+            found = atlas.find(SaddleAim(atlas.resolution), solution.point, chart, np.inf, [chart])
         junction = None if isinstance(found, Miss) else self._junction(*found)
-        if junction and not junction.open:
-            point = junction.point
-            aim = EventAim("branch", self.goal, point[None], atlas.resolution)
-            found = atlas.find(aim, point, junction.chart, np.inf, [junction.chart])
-            junction = None if isinstance(found, Miss) else self._junction(*found)
         if junction and junction.chart not in self.studied:
             self.studied.append(junction.chart)
         return junction

@@ -9,14 +9,19 @@ from eqfree.core.results.scales import Scales
 from eqfree.core.variables import Variable
 from eqfree.drivers.branch.augmented import AugmentedSampler
 from eqfree.drivers.branch.chart import Chart
-from eqfree.drivers.branch.design import NARROWEST_REACH, WIDEST_REACH, ChartSurvey, ChartTuner
+from eqfree.drivers.branch.design import (
+    NARROWEST_REACH,
+    WIDEST_REACH,
+    ChartSurvey,
+    ChartTuner,
+    lowest_level,
+)
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.clock import Clock
 from eqfree.drivers.domain import pulled_inside
 from eqfree.drivers.root import find_root
 
 PROBE_BURSTS = 8
-MOST_FULL_CUBIC = 4
 # The diagram is taken to span at least this many tolerances, and this many radii of the noise.
 LEAST_TOLERANCES, LEAST_RADII = 10, 5
 
@@ -62,8 +67,7 @@ def first_chart(problem: Problem, point: FloatArray, scales: Scales) -> tuple[Ch
     healing = int(np.clip(np.ceil(scales.healing / clock.step - 1e-6), 1, clock.rows // 2))
     radius = np.append(scales.radius, reach * problem.width)
     survey = ChartSurvey(sampler, problem.estimator, clock, point, radius, healing)
-    # A parameter often multiplies a product of variables, which the first basis may leave out.
-    survey.level = int(2 < point.size <= MOST_FULL_CUBIC)
+    survey.level = lowest_level(point.size)
     beside = pulled_inside(sampler, point, point + np.outer([-1, 1], np.append(span, 0) * reach))
     survey.random = not all(
         survey.coincide(sampler.sample(x, clock.times(), PROBE_BURSTS)) for x in beside

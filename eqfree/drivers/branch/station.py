@@ -99,6 +99,8 @@ class Step:
         How many times the usual effort may be spent before giving up with ``Miss.VAGUE``.
     zoom
         How many times too small ``scale`` has been made in x, to get round a sharp fold.
+    fresh
+        Whether earlier measurements must not be used again.
     """
 
     guess: FloatArray
@@ -107,6 +109,7 @@ class Step:
     length: float
     patience: float = 1.0
     zoom: float = 1.0
+    fresh: bool = False
 
     @property
     def pinned(self) -> bool:

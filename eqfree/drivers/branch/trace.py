@@ -91,7 +91,7 @@ class _Tracer:
         ones = np.ones(problem.start.size)
         self.problem = problem
         self.atlas = Atlas(self._report, problem.tol, ones)
-        corrector = ChartCorrector(self.atlas, Lookout(self.atlas, problem.parameter_tol))
+        corrector = ChartCorrector(self.atlas, Lookout(self.atlas))
         self.walk = Walk(problem, corrector, ones[:-1])
         self.refinement = Refinement(self.walk, corrector)
 

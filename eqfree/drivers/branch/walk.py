@@ -24,6 +24,8 @@ MOST_PATIENCE, MOST_FAILURES = 1000.0, 3
 MOST_EXTRAPOLATION = 6.0
 STEEP, MOST_ZOOM, LEVEL = 5.0, 60.0, 4.0
 MOST_STATIONS = 500
+# A lost walk goes back this often, and then measures this many steps anew.
+MOST_RETREATS, FRESH_STEPS = 2, 4
 # A branch whose parameter moves this little, over this many stations, is not getting anywhere.
 STALL, STALLED_STATIONS = 1e-4, 50
 
@@ -47,6 +49,7 @@ class Walk:
     ends: tuple[str, str] = ("open", "open")
     _length: float = LONGEST / 2
     _zoom: float = 1.0
+    _fresh_steps: int = 0
     _gap: tuple[FloatArray, float] | None = None
 
     @property
@@ -122,10 +125,19 @@ class Walk:
             raise failure
 
     def _extend(self) -> str:
+        retreats = 0
         for _ in range(MOST_STATIONS):
             if self._closes():
                 return "loop"
-            station = self._next(self.stations[-1])
+            try:
+                station = self._next(self.stations[-1])
+            except ConvergenceError:
+                retreats += 1
+                if retreats > MOST_RETREATS or len(self.stations) < 2:
+                    raise
+                self._retreat()
+                continue
+            self._fresh_steps = max(self._fresh_steps - 1, 0)
             if isinstance(station, str):
                 return station
             self.stations.append(station)
@@ -137,6 +149,14 @@ class Walk:
             self.stations[-1],
             f"it has not reached a bound in {MOST_STATIONS} steps, and may run off to infinity",
         )
+
+    def _retreat(self) -> None:
+        """Drop the last stations, one of which noise may have put off the branch."""
+        length = LONGEST / 2
+        while len(self.stations) > 1 and length > 0:
+            dropped = self.stations.pop()
+            length -= self._distance(dropped.point - self.stations[-1].point)
+        self._length, self._zoom, self._fresh_steps = LONGEST / 2, 1.0, FRESH_STEPS
 
     def _next(self, origin: Station) -> Station | str:
         """Return the next station, or why the branch ends at ``origin``."""
@@ -216,7 +236,7 @@ class Walk:
         scale, (low, high) = self.scale(), self.problem.bounds
         tangent = origin.tangent / self._distance(origin.tangent)
         step = Step(origin.point + length * tangent, tangent / scale**2, scale, length, patience)
-        step = attrs.evolve(step, zoom=self._zoom)
+        step = attrs.evolve(step, zoom=self._zoom, fresh=self._fresh_steps > 0)
         # Stopping just short of a bound would leave a last step that is all noise.
         reached = origin.point[-1] + 1.2 * length * tangent[-1]
         if low <= reached <= high:
