@@ -69,7 +69,7 @@ CASES = {
     ),
     "toggle": Case(Toggle(), [0.8, 0.8], "a", (1, 3), 0.02, (("branch", 2.0),)),
     "rotor": Case(Rotor(), 0.2, "w", (-1.5, 1.5), 0.03, folds(-1.0, 1.0)),
-    "steep-switch": Case(SteepSwitch(), 1.0, "c", (-1, 1), 0.03, folds(0.655504, -0.655504)),
+    "steep-switch": Case(SteepSwitch(), 1.0, "c", (-1, 1), 0.03, folds(0.655457, -0.655457)),
     "neural-mass": Case(NeuralMass(), [0, 0], "w", (0.5, 2.8), 0.02, (("hopf", 2.0),)),
     "subcritical": Case(
         Subcritical(), 1.1, "r", (-0.5, 0.5), 0.02, (*folds(-0.25, -0.25), ("branch", 0.0))

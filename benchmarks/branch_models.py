@@ -71,7 +71,7 @@ class Rotor(Written):
 
 @attrs.frozen(kw_only=True)
 class SteepSwitch(Written):
-    """The noise spreads bursts across a step that no polynomial fits. Folds at c = +-0.655504."""
+    """The noise spreads bursts across a step that no polynomial fits. Folds at c = +-0.655457."""
 
     c: float = 0.0
     dt: float = 0.002

@@ -63,7 +63,7 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
     errors = np.sqrt(np.mean(np.square(spectral_tests(draws) - tests), axis=0))
     errors += NEGLIGIBLE_RATE * np.abs(values).max()
     times = survey.scales.healing, survey.clock.step
-    blur = separation_deviations(jacobian.value, solution.radius[:-1], *times)
+    blur = separation_deviations(jacobian.value, *times)
     blurred = jacobian.with_bias(separation_bias(jacobian.value, *times))
     quantile = STOPPING_WIDENING * blurred.quantile().max()
     rates, frequencies = rates_and_frequencies(

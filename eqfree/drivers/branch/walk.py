@@ -73,18 +73,18 @@ class Walk:
         """Walk from the problem's start. If the branch is lost, call ``salvage`` and then raise."""
         switch = self.problem.switch
         if switch and switch.crossing is not None:
-            self.begin_beside(point, switch.crossing, local)
+            self._begin_beside(point, switch.crossing, local)
         else:
-            self.begin_at(point, local)
+            self._begin_at(point, local)
         try:
-            self.run()
+            self._run()
         except LOST:
             # The part that was traced is worth its events too, but the first failure is the cause.
             with contextlib.suppress(BudgetExceeded, *LOST):
                 salvage()
             raise
 
-    def begin_at(self, point: FloatArray, local: object) -> None:
+    def _begin_at(self, point: FloatArray, local: object) -> None:
         """Take as the first station the root near ``point`` that has the same parameter."""
         upwards = np.eye(point.size)[-1]
         step = Step(point, upwards, self.scale(), self._length, MOST_PATIENCE)
@@ -96,7 +96,7 @@ class Walk:
             )
         self.stations = [first]
 
-    def begin_beside(self, point: FloatArray, direction: FloatArray, local: object) -> None:
+    def _begin_beside(self, point: FloatArray, direction: FloatArray, local: object) -> None:
         """Take the first stations a step from a branch point, on each side that is in range."""
         for sign in (-1, 1):
             self._zoom = 1.0
@@ -108,7 +108,7 @@ class Walk:
         if not self.stations:
             raise ConvergenceError("The crossing branch lies outside the bounds or the domain.")
 
-    def run(self) -> None:
+    def _run(self) -> None:
         """Walk one way and then the other. A failure of the first is raised after the second."""
         failure = None
         for _ in range(2):
