@@ -135,6 +135,12 @@ def test_find_roots_takes_an_estimator_and_shows_its_roots_to_a_callback():
     assert within(root.diffusion, 1.0)
 
 
+def test_a_box_narrower_than_the_bursts_spread_is_mapped():
+    model, x = eq.load_model("double-well", good_lift=False), np.linspace(1.04, 1.14, 5)
+    field = eq.map_field(eq.Sampler(model, rng=0), (1.04, 1.14), tol=0.05)
+    assert within(field.drift(x), cubic(x) / (1 + model.eps))
+
+
 def test_a_bad_lift_is_healed():
     model, x = eq.load_model("double-well", good_lift=False), np.linspace(*BOX, 13)
     field = eq.map_field(eq.Sampler(model, rng=0), BOX, tol=0.12)

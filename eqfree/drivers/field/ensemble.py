@@ -1,5 +1,6 @@
 """The bursts of a box, with what cancels their noise."""
 
+from collections.abc import Callable
 from typing import Self
 
 import attrs
@@ -12,24 +13,30 @@ from eqfree.core.bursts import Bursts
 from eqfree.drivers.cancelling import Cancelling
 from eqfree.estimators.path_regression import compensate, path_integrals
 
-# The drift is taken as constant beyond this many half-widths of the box from its centre.
-REACH = 1.5
+# The drift is taken as constant beyond this many typical displacements outside the box.
+REACH = 6.0
 # With no noise left at all, rounding and the trapezoid rule would call for ever more terms.
 NOISE_KEPT = 0.02
 
 
 @attrs.frozen(eq=False)
 class Ensemble:
-    """Independent bursts, which give the diffusion, and any twins, which help with the drift."""
+    """Independent bursts, which give the diffusion, and any twins, which help with the drift.
+
+    ``reach`` (d,) is how far outside the box a path still feels the basis. Further out, where only
+    a rare jump leads, a basis is wild.
+    """
 
     bursts: Bursts
     twins: Bursts | None = None
+    reach: FloatArray | float = np.inf
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         twins = [part.twins for part in parts if part.twins]
         bursts = Bursts.concatenate([part.bursts for part in parts])
-        return cls(bursts, Bursts.concatenate(twins) if twins else None)
+        reach = REACH * np.sqrt(np.square(bursts.paths[:, -1] - bursts.starts).mean(axis=0))
+        return cls(bursts, Bursts.concatenate(twins) if twins else None, reach)
 
     @property
     def copies(self) -> list[Bursts]:
@@ -41,10 +48,14 @@ class Ensemble:
     def thinned(self, most: int) -> Self:
         """Keep at most this many starts, evenly picked."""
         picked = slice(None, None, len(self.bursts) // most + 1)
-        return type(self)(*(part.select(picked) for part in self.copies))
+        return self._with_each(lambda part: part.select(picked))
 
     def window(self, first: int, stride: int = 1) -> Self:
-        return type(self)(*(part.window(first, None, stride) for part in self.copies))
+        return self._with_each(lambda part: part.window(first, None, stride))
+
+    def _with_each(self, change: Callable[[Bursts], Bursts]) -> Self:
+        twins = change(self.twins) if self.twins else None
+        return attrs.evolve(self, bursts=change(self.bursts), twins=twins)
 
     def quiet_moves(self) -> FloatArray:
         """Return the (starts, d) displacements, with nearly all noise cancelled."""
@@ -57,34 +68,31 @@ class Ensemble:
         parts = [part.select(rows) for part in self.copies]
         # Striding through the paths would thrash the cache.
         parts = [part.with_paths(np.ascontiguousarray(part.paths)) for part in parts]
-        plain, *mirrored = (path_integrals(_within_reach(part, basis), basis) for part in parts)
+        plain, *mirrored = (path_integrals(self._held(part, basis), basis) for part in parts)
         return plain + (1 - NOISE_KEPT) / 2 * (mirrored[0] - plain) if mirrored else plain
 
     def residuals(self, drift: Expansion) -> tuple[Bursts, Bursts]:
         """Return the independent bursts less their drift, and the same with its noise cancelled."""
-        plain, *mirrored = (_less_drift(part, drift) for part in self.copies)
+        plain, *mirrored = (self._less_drift(part, drift) for part in self.copies)
         if mirrored:
             return plain, plain.with_paths((plain.paths + mirrored[0].paths) / 2)
         known = self.bursts.martingale
         return plain, plain if known is None else plain.with_paths(plain.paths - known)
 
+    def _held(self, bursts: Bursts, basis: Hierarchy) -> Bursts:
+        reach = np.where(basis.rings, np.inf, self.reach)
+        low, high = basis.low - reach, basis.high + reach
+        axes = range(bursts.dimension)
+        if all(low[k] <= (x := bursts.paths[..., k]).min() and x.max() <= high[k] for k in axes):
+            return bursts
+        return bursts.with_paths(np.clip(bursts.paths, low, high))
 
-def _within_reach(bursts: Bursts, basis: Hierarchy) -> Bursts:
-    """Hold the paths near the box. Far outside it, where a large jump leads, a basis is wild."""
-    reach = np.where(basis.rings, np.inf, REACH * basis.half)
-    low, high = basis.centre - reach, basis.centre + reach
-    axes = range(bursts.dimension)
-    if all(low[k] <= (x := bursts.paths[..., k]).min() and x.max() <= high[k] for k in axes):
-        return bursts
-    return bursts.with_paths(np.clip(bursts.paths, low, high))
-
-
-def _less_drift(bursts: Bursts, drift: Expansion) -> Bursts:
-    held = _within_reach(bursts, drift.basis)
-    residuals = compensate(held, drift.basis, drift.values)
-    if held is bursts:
-        return residuals
-    return residuals.with_paths(residuals.paths + (bursts.paths - held.paths))
+    def _less_drift(self, bursts: Bursts, drift: Expansion) -> Bursts:
+        held = self._held(bursts, drift.basis)
+        residuals = compensate(held, drift.basis, drift.values)
+        if held is bursts:
+            return residuals
+        return residuals.with_paths(residuals.paths + (bursts.paths - held.paths))
 
 
 def numbers_per_burst(cancelling: Cancelling, rows: int, dimension: int) -> int:

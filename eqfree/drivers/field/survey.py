@@ -158,7 +158,7 @@ class BoxSurvey:
             if better := self._better_timing(drift, misfit.basis, examined, rates, lag, errors):
                 self._retime(better)
                 return None
-            diffusion = self._fit_diffusion(refiner, examined, residuals, lag)
+            diffusion = self._fit_diffusion(refiner, sample, residuals, lag)
         except ScaleError as error:
             self._retime(self.timing.outlasting(float(np.quantile(rates, 0.75)), str(error)))
             return None
@@ -264,13 +264,14 @@ class BoxSurvey:
         return drift, misfit, plain, quiet
 
     def _fit_diffusion(
-        self, refiner: Refiner, bursts: Bursts, residuals: Bursts, lag: Lag
+        self, refiner: Refiner, sample: Ensemble, residuals: Bursts, lag: Lag
     ) -> Expansion:
         """Regress each burst's slope on the basis, averaged along its path."""
-        residuals, dimension = self._healed(residuals), bursts.dimension
+        bursts, residuals, dimension = sample.bursts, self._healed(residuals), residuals.dimension
         rows, columns = np.triu_indices(dimension)
         slopes = slope_of_each(residuals.paths, lag.rows, residuals.step)[:, rows, columns]
-        fitter = self._fitter(Ensemble(self._healed(bursts)), slopes * residuals.duration, 2)
+        healed = Ensemble(self._healed(bursts), reach=sample.reach)
+        fitter = self._fitter(healed, slopes * residuals.duration, 2)
         # A silent variable's residuals are the drift's misfit, whose shape is not worth a basis.
         floor = np.where(lag.silent, np.inf, 0.0)
         refiner = attrs.evolve(refiner, foresight=3, negligible=floor[rows] + floor[columns])
