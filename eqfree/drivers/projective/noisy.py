@@ -19,7 +19,7 @@ from eqfree.drivers.tuning import FAIR_FIT, LONG, TOO_SHORT, WARY_GROUPS, Tuner
 from eqfree.estimators.surface import Surface
 
 # The starts reach this many tol, so that the slope is known well enough to carry such errors.
-RADIUS = 4.0
+RADIUS = 2.0
 # The Jacobian's noise times the step: the error of one step's amplification.
 SLOPE_ERROR = 0.1
 # Past this many bursts for a reading, longer ones are cheaper: less of them goes to healing.
@@ -45,6 +45,8 @@ class NoisyProbe:
         From the starts to the mean of the healed paths.
     healed_length
         The burst length that healing last called for. Bursts are not cut below it to save time.
+    reach
+        The least radius, in units of tol.
     longest
         The length past which a whole path has shown a bias.
     wandered_length
@@ -57,6 +59,7 @@ class NoisyProbe:
     abrupt: FloatArray
     travel: FloatArray
     healed_length: float = 0.0
+    reach: float = RADIUS
     longest: float = np.inf
     wandered_length: float = 0.0
 
@@ -93,6 +96,7 @@ class NoisyProbe:
         tuner, survey = self.tuner, self.survey
         # Shorter bursts cure any misfit, and cost little where the noise is cancelled.
         brief = window or survey.cancelling.is_strong
+        self.reach /= 2 if basis else 1
         if window or basis:
             shortened = brief and self._shorten_for_good()
             if not shortened and not (basis and tuner.enrich()):
@@ -113,7 +117,7 @@ class NoisyProbe:
         scales = {
             name: getattr(self.tuner, name) for name in ("trend", "least_healing", "fast_time")
         }
-        tuner = self.tuner = Tuner(survey, RADIUS * effort.tol, longest=self.longest, **scales)
+        tuner = self.tuner = Tuner(survey, self.reach * effort.tol, longest=self.longest, **scales)
         survey.extra_groups = WARY_GROUPS * bool(self.wandered_length)
         survey.set_clock(survey.clock)
         survey.move(centre)

@@ -20,6 +20,8 @@ COMBINATIONS = 512
 # The gap between two orders is the error of the lower only for short steps.
 STEP_SAFETY = 2.0
 QUANTILE = NORMAL_QUANTILE * STOPPING_WIDENING
+# In variances of the gap. Every time of the path is tested.
+STRICTNESS = 6.0
 NONE = np.zeros(1)
 
 
@@ -181,6 +183,16 @@ def _curvature_errors(jacobians: FloatArray, places: FloatArray, misses: FloatAr
     return np.einsum("nij,nj->ni", np.abs(jacobians - jacobians[others]), np.abs(misses) * shares)
 
 
+def _path_bias(own: Uncertain, careful: Uncertain) -> FloatArray:
+    """Return the gap between two paths, as far as it is clear of the noise at any time.
+
+    A bias that has added up to a clear gap was there before it showed.
+    """
+    gaps, clear = np.abs(own.value - careful.value), own.bias_against(careful, STRICTNESS)
+    shares = np.divide(clear, gaps, out=np.zeros_like(gaps), where=gaps > 0)
+    return gaps * np.maximum.accumulate(shares[::-1])[::-1]
+
+
 def _with_noise(
     path: Path,
     readings: Sequence[Reading],
@@ -219,7 +231,7 @@ def _with_noise(
         noise=np.hypot(half_width(own.noise), carried(unseen)),
         unit_noise=carried(draws[0] * np.sqrt(densities)),
         unit_unseen=carried(unseen * densities),
-        basis=np.maximum(path.basis, half_width(own.bias_against(richer, 6.0))),
-        healing=np.maximum(path.healing, half_width(own.bias_against(later, 6.0))),
+        basis=np.maximum(path.basis, half_width(_path_bias(own, richer))),
+        healing=np.maximum(path.healing, half_width(_path_bias(own, later))),
         window=half_width(scheme.respond(bends * windows**2 / 24)),
     )
