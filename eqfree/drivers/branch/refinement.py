@@ -1,12 +1,14 @@
 """The second pass: from a roughly known branch to the tolerances, and its events."""
 
 import itertools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
 from eqfree.core.arrays import BoolArray, FloatArray
-from eqfree.core.errors import ConvergenceError
+from eqfree.core.errors import ConvergenceError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Branch, Event
 from eqfree.drivers.branch.aims import PointAim
@@ -23,6 +25,8 @@ DEAREST = 10.0
 # A stretch of undecided signs gets this many more looks, each so much closer than the last.
 LOOKS, CLOSER = 2, 2.5
 MOST_LOOK_BURSTS = 200_000
+
+Answer = TypeVar("Answer")
 
 
 @attrs.define(eq=False)
@@ -124,7 +128,7 @@ class Refinement:
         (low, high), scale = walk.problem.bounds, walk.scale()
         aim = attrs.evolve(aim, normal=aim.normal * np.sign(aim.normal @ old.tangent))
         known = [old.local.chart, *self.corrector.atlas.charts[::-1]]
-        new = self.corrector.station(aim, old.point, old.local.chart, most, known)
+        new = _twice(self.corrector.station, aim, old.point, old.local.chart, most, known)
         if isinstance(new, Miss) or not low <= new.point[-1] <= high:
             return False
         moved, noise = np.linalg.norm([(new.point - old.point) / scale, old.across / scale], axis=1)
@@ -155,7 +159,7 @@ class Refinement:
         change = abs(int((first.rates.value > 0).sum() - (last.rates.value > 0).sum()))
         if bracket.kind == "hopf" and not change and first.determinant == last.determinant:
             return None  # a neutral saddle
-        event = self.corrector.locate(bracket.kind, stations, goal)
+        event = _twice(self.corrector.locate, bracket.kind, stations, goal)
         if event is None and bracket.kind == "hopf":
             event = _unidentified(stations) if change >= 2 else None
         elif event is None:
@@ -169,6 +173,14 @@ class Refinement:
         middles = [(a.point + b.point) / 2 for a, b in itertools.pairwise(stations)]
         nearest = int(np.linalg.norm((middles - point) / scale, axis=1).argmin())
         return attrs.evolve(event, index=indices[nearest] + 1)
+
+
+def _twice(measure: Callable[..., Answer], *arguments: Any) -> Answer:
+    """Believe a lack of scale separation only if it shows again: the walk has passed here."""
+    try:
+        return measure(*arguments)
+    except ScaleError:
+        return measure(*arguments)
 
 
 def _unsure_stretches(unsure: BoolArray) -> list[int]:

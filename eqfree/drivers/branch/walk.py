@@ -11,6 +11,7 @@ from eqfree.core.errors import BudgetExceeded, ConvergenceError, SimulationError
 from eqfree.drivers.branch.brackets import find_brackets
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.station import LOST, Corrector, Crossing, Miss, Station, Step, angle
+from eqfree.estimators.regression import Undetermined
 
 # Lengths are in units of the whole diagram, and turns in radians.
 LONGEST, SHORTEST = 0.08, 1e-6
@@ -88,7 +89,9 @@ class Walk:
         """Take as the first station the root near ``point`` that has the same parameter."""
         upwards = np.eye(point.size)[-1]
         step = Step(point, upwards, self.scale(), self._length, MOST_PATIENCE)
-        first = self.corrector.correct(Station.rough(point, upwards, local), step)
+        first = None
+        with contextlib.suppress(Undetermined):
+            first = self.corrector.correct(Station.rough(point, upwards, local), step)
         if not isinstance(first, Station):
             raise ConvergenceError(
                 f"The direction of the branch cannot be measured at {self.problem.describe(point)}"
