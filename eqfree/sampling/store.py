@@ -17,8 +17,7 @@ import numpy as np
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import EqfreeError, InputError
-from eqfree.core.files import PathLike as PathLike
-from eqfree.core.files import as_path, draft_beside
+from eqfree.core.files import PathLike, as_path, draft_beside
 from eqfree.core.limits import require_memory
 from eqfree.core.provenance import Provenance
 from eqfree.core.variables import Variable
