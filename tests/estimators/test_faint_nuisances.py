@@ -96,3 +96,14 @@ def test_a_barrier_that_was_seldom_crossed_is_within_the_passage_time():
     # The transfer matrix of the model's step gives 89.4.
     assert len(answered) >= 5
     assert all(time.covers(89.4) for time in answered)
+
+
+def test_a_drift_that_one_path_fixes_poorly_never_gives_a_confident_low_diffusion():
+    model = eq.load_model("kicked-well")
+    paths = eq.Sampler(model, rng=2).sample(1.0, 0.02 * np.arange(50_000), 40).paths[:, :, 0]
+    highs = []
+    for path in paths:
+        with contextlib.suppress(eq.ScaleError):
+            highs.append(eq.subsampled_qv(path, 0.02).diffusion.high)
+    assert len(highs) > 25
+    assert min(highs) > 0.75 * model.limit_diffusion(0.0)
