@@ -18,6 +18,7 @@ from eqfree.core.uncertainty import Uncertain, widened
 from eqfree.drivers.activity import Activity
 from eqfree.drivers.basis_bias import blind_bias, shared_bias
 from eqfree.drivers.clock import Clock
+from eqfree.drivers.growth import growth_needed
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.tuning import Tuner
 from eqfree.drivers.zeros import transformed
@@ -219,8 +220,7 @@ class Campaign:
             return self.survey.count + self.affordable
         room = goal * np.sqrt(1 - np.minimum(NORMAL_QUANTILE * bias / goal, 0.63) ** 2)
         ratios = np.minimum([noise / room, NORMAL_QUANTILE * self.unseen / room], MOST_BURSTS)
-        usual, rare = np.square(ratios)
-        return float(self.survey.count * (usual / 2 + np.sqrt(usual**2 / 4 + rare)).max())
+        return self.survey.count * growth_needed(*ratios)
 
     def least_bursts(self, gain: FloatArray) -> float:
         """Return the information limit by the estimator's diffusion; 0 where that is unknown."""

@@ -34,6 +34,8 @@ MOST_DOUBLINGS, LUCKY_ROUNDS = 20, 6
 # The starts must reach past the noise's spread, or the curvature that it feels is not measured.
 # Where the bursts of a group part, their differences are noisy and need a longer lever.
 SPREADS = (2.5, 4.5)
+# Where nothing moves at the centre, the starts reach this many rounding errors: six lattice points.
+STILL_REACH = 15.0
 # A chi-square on three degrees of freedom that chance passes in under one scan of ten.
 CLEAR_EFFECT = 14.0
 FIRST_BURSTS = 16
@@ -46,14 +48,9 @@ def least_radius(survey: Survey, central: Bursts, floor: FloatArray) -> FloatArr
     travel = np.abs(offsets.mean(axis=0)).max(axis=0)
     steps = survey.clock.length / (survey.clock.dt or survey.clock.step)
     precision = 1e4 * steps * np.spacing(np.abs(survey.centre)) * (survey.centre != 0)
-    parts = [
-        1.3 * travel,
-        offsets[:, -1].std(axis=0),
-        SPREADS[0] * survey.rounding(central),
-        floor,
-        precision,
-    ]
-    radius = np.max(parts, axis=0)
+    scatter = offsets[:, -1].std(axis=0)
+    lattice = survey.rounding(central) * np.where(offsets.any(axis=(0, 1)), SPREADS[0], STILL_REACH)
+    radius = np.max([1.3 * travel, scatter, lattice, floor, precision], axis=0)
     # A variable that rests at zero, with no noise and no tolerance, offers no scale at all.
     return np.where(radius > 0, radius, np.where(survey.radius > 0, survey.radius, 1e-6))
 

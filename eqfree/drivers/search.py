@@ -49,6 +49,8 @@ PLATEAU = 0.004
 MOST_ROUNDS, MOST_UNSETTLED_ROUNDS = 120, 5
 # A guess at a search's size, while no root is in sight to say better.
 TYPICAL_BURSTS = 20_000
+# Up to here, bursts go mostly to a slope that is still vague.
+FIRST_SLOPE_BURSTS = 1000
 MOST_UNDECIDED_BURSTS, MOST_FLAT_BURSTS = 100_000, 5000
 
 
@@ -213,6 +215,8 @@ class Search:
         plateau = activity.most < PLATEAU and strength > MOVE
         vague = slope_error(surface, centre) > STEP_SLOPE and not (activity.flat or plateau)
         moving = doubt is None and strength > (SURE if vague and not zero else MOVE)
+        # With the noise cancelled the drift is sure at once, but a step needs the slope too.
+        moving &= not (vague and survey.cancelling.method and survey.count < FIRST_SLOPE_BURSTS)
         if moving and tuner.is_cut_short(activity) and tuner.lengthen(activity):
             return
         if not moving and tuner.unsettled_rounds > 1:
@@ -253,7 +257,9 @@ class Search:
         if zero and campaign.tol is not None:
             noise = 2 * transformed(surface.drift(zero.x), zero.gain).noise
             growth = float(np.clip(np.square(noise / campaign.tol).max() / 2 - 1, 0.3, 1.0))
-        share = 0.75 if vague and survey.count < 1000 else max(survey.group_share(), 0.1)
+        share = (
+            0.75 if vague and survey.count < FIRST_SLOPE_BURSTS else max(survey.group_share(), 0.1)
+        )
         campaign.plan(growth * survey.count, share)
         if doubt is None:
             doubt = zero.x if zero and self._is_backwards(zero) else centre

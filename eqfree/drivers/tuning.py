@@ -6,7 +6,7 @@ import numpy as np
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.drivers.activity import Activity
-from eqfree.drivers.pilot import SPREADS, noise_memory, spread_radius
+from eqfree.drivers.pilot import SPREADS, STILL_REACH, noise_memory, spread_radius
 from eqfree.drivers.survey import Fits, Survey
 from eqfree.drivers.survey_diffusion import mean_diffusion
 from eqfree.drivers.zeros import significance, slope_error
@@ -27,8 +27,6 @@ MOST_STRETCH, NOISY_SLOPE, FAR = 16.0, 0.08, 5.0
 # Healing may double the bursts this often in one place.
 MOST_FORCED = 4
 MOST_WIDENING = 4.0
-# In rounding errors of the lift: about six points of its lattice.
-LATTICE_REACH = 15.0
 # The activity from curvature alone past which a cubic may fit poorly.
 CURVED = 0.25
 # A bend at the edge of this share of the slope, and a final error of the slope that leaves room.
@@ -388,7 +386,7 @@ class Tuner:
         radius = spread_radius(survey, central, self.floor, self._spread_scale)
         # Where the noise dies away at the centre, as at extinction, that of the edges must serve.
         quiet = survey.edge_noise > 5 * survey.unexplained(surface, central).std(axis=0)
-        reach = np.maximum(SPREADS[0] * survey.edge_noise, LATTICE_REACH * survey.rounding(central))
+        reach = np.maximum(SPREADS[0] * survey.edge_noise, STILL_REACH * survey.rounding(central))
         return np.maximum(radius, quiet * reach * (survey.parting > 0))
 
     def _measure_diffusion(self, surface: Surface) -> None:
