@@ -1,6 +1,7 @@
 """trace_branch against diagrams that are known in closed form."""
 
 import json
+import math
 
 import attrs
 import numpy as np
@@ -114,6 +115,98 @@ def test_imperfect_pitchfork_is_followed_round_its_corner():
     branch = trace(lambda x, p: [p * x - x**3 + 1e-3], -0.5, 0.0, (-1, 1))
     assert kinds(branch) == []
     assert branch.x.value[-1, 0] == pytest.approx(1.0005, abs=1e-3)
+
+
+def trace_noisy(f, p, x0, bounds, tol, sigma, seed):
+    sampler = eq.Sampler(Euler(f=f, p=p, sigma=sigma, bursts_per_call=512), rng=seed)
+    return eq.trace_branch(sampler, x0, "p", bounds, tol=tol)
+
+
+def test_noise_does_not_turn_the_walk_at_crossings_of_a_curved_branch():
+    def crossings(x, p):
+        off = x - np.sin(2 * p) / 2
+        return [off * (np.sin(5 * p) / 2 - off)]
+
+    for seed in range(2):
+        branch = trace_noisy(crossings, -0.9, -0.45, (-1, 1), 0.02, 0.03, seed)
+        assert kinds(branch) == ["branch"] * 3
+        for event, turns in zip(branch.events, (-1, 0, 1), strict=True):
+            assert within(event.parameter, turns * np.pi / 5)
+        assert within(branch.x[:, 0], np.sin(2 * branch.parameter) / 2)
+
+
+def test_a_gap_of_several_tolerances_is_no_crossing_under_noise():
+    branch = trace_noisy(lambda x, p: [p * x - x * x * x + 4e-3], -0.5, 0, (-1, 1), 0.02, 0.03, 0)
+    assert kinds(branch) == []
+    assert within(branch.x[-1], np.roots([-1, 0, 1, 4e-3]).real.max())
+
+
+def test_loop_that_starts_beside_a_crossing_closes_after_one_round():
+    branch = trace(lambda x, p: [x * (1 - x**2 - p**2)], 0.99, 0.14, (-2, 2), tol=0.02)
+    assert branch.closed
+    assert kinds(branch) == ["branch", "branch"]
+
+
+@attrs.frozen(kw_only=True)
+class Saturating(eq.SDEModel):
+    """The Jacobian at the origin has the trace w - 2, and no polynomial fits the spread."""
+
+    w: float = 1.7
+    dt: float = 0.005
+
+    def drift(self, z, t):
+        excited = math.tanh(4 * self.w * z[0] - 6 * z[1])
+        return excited / 4 - z[0], math.tanh(6 * z[0]) / 4 - z[1]
+
+    def noise(self, z, t):
+        return 0.06, 0.06
+
+
+def test_hopf_interval_allows_for_the_bias_of_slopes():
+    for seed in range(4):
+        sampler = eq.Sampler(Saturating(), rng=seed, black_box=True)
+        (event,) = eq.trace_branch(sampler, [0, 0], "w", (0.5, 2.8), tol=0.02).events
+        assert within(event.parameter, 2)
+
+
+def test_flat_and_sharp_folds_of_a_network_are_found_for_few_bursts():
+    """The folds are those of the rate equations at 10,000 sites."""
+    sampler = eq.Sampler(eq.load_model("co-oxidation"), rng=0)
+    branch = eq.trace_branch(sampler, [0.1, 0.65], "beta", (1, 11), tol=0.02)
+    assert kinds(branch) == ["fold", "fold"]
+    events = sorted(branch.events, key=lambda event: event.parameter.value)
+    for event, truth in zip(events, (2.523146, 8.512785), strict=True):
+        assert within(event.parameter, truth)
+        assert event.parameter.half_width <= 0.1
+    assert branch.cost.bursts < 100_000  # over 200,000 with no noise cancelled
+
+
+def test_endemic_branch_ends_where_it_meets_extinction():
+    sampler = eq.Sampler(eq.load_model("dying-epidemic", infection=1.6), rng=0)
+    branch = eq.trace_branch(sampler, 0.4, "infection", (0.5, 2), tol=0.01)
+    assert branch.ends == ("domain", "bound")
+    assert branch.parameter[0] < 1.1
+    assert within(branch.x[:, 0], 1 - 1 / branch.parameter)
+
+
+def test_periodic_variable_closes_the_loop_after_one_turn():
+    phase = (eq.Variable("phase", period=2 * np.pi),)
+    branch = trace(lambda x, p: [p - np.sin(x)], 0.2, 0.2, (-1.5, 1.5), variables=phase)
+    assert branch.closed
+    folds = sorted(event.parameter.value for event in branch.events)
+    assert folds == pytest.approx([-1, 1], abs=1e-3)
+
+
+def test_resumed_trace_repeats_the_whole_one(tmp_path):
+    def run(**options):
+        callback = options.pop("callback", None)
+        sampler = eq.Sampler(eq.load_model("double-well"), rng=0, **options)
+        return eq.trace_branch(sampler, 1.0, "c", (0, 0.3), tol=0.05, callback=callback)
+
+    run(store=tmp_path, callback=lambda part: part.parameter.size > 3)
+    resumed, whole = run(store=tmp_path, workers=2), run(workers=1)
+    assert 0 < resumed.cost.reused < resumed.cost.bursts
+    assert resumed.x.value.tolist() == whole.x.value.tolist()
 
 
 def test_isola_closes_after_one_round():

@@ -22,6 +22,8 @@ TRUSTED = 0.75
 MOST_ADDED_NOISE = 1.5
 # The share of a slope's bias that may be left on half the radius.
 INNER_BIAS = 0.25
+# In radii: what rounding costs a fit whose noise has cancelled exactly.
+ARITHMETIC = 1e-9
 
 
 @attrs.frozen(eq=False)
@@ -72,6 +74,7 @@ class Chart:
         # The floating-point numbers of a simulator hide a drift that moves them by under a bit.
         last_bit = np.spacing(np.abs(solution.point) + solution.radius)[:-1]
         rounding = gain @ last_bit / min(dt, solution.length / 16)
+        rounding += ARITHMETIC * np.abs(rows).sum(axis=1)
         answer = leaning(own, richer) if self.cautious else own
         basis = np.maximum(own.bias_against(richer), misfit_effect(solution, rows, self.misfit))
         basis = np.maximum(basis, slope_bias(solution, rows, self.inner))

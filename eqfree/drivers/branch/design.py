@@ -23,8 +23,11 @@ from eqfree.estimators.surface import Surface
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6
 LONGEST_LEVER = 6.0
+# A transient that shows again after this many shortenings is real.
 MOST_DOUBTS = 2
+# Fewer groups often give a wild fit.
 FEWEST_INNER_GROUPS = 100
+# Up to this many axes, every product of three is fitted.
 MOST_FULL_CUBIC = 4
 # An answer that rests on slopes may widen its design up to this share.
 FULL_REACH = 0.32

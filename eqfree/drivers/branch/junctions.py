@@ -60,7 +60,7 @@ class Junction:
         """Return what takes the place of a step that would come too near, if it would."""
         if self.open:
             return None
-        distance = np.linalg.norm((self.point - origin.point) / step.scale)
+        distance = self._distance(origin, step)
         # Ever shorter steps towards a branch point cost ever more.
         dear = origin.local.chart.bursts > CHEAP_BURSTS
         if self.bearing(origin, step.scale) < (AHEAD if dear else AIMED):
@@ -72,12 +72,18 @@ class Junction:
     def after_step(
         self, origin: Station, step: Step, outcome: Station | Miss
     ) -> Station | Miss | Crossing:
-        """Cross, if a branch that was aimed here has now been lost in noise, or has turned away."""
-        if self.open or self.bearing(origin, step.scale) > AIMED:
+        """Cross, if the branch is lost in noise close by, or was aimed here and has turned away."""
+        if self.open:
             return outcome
-        if isinstance(outcome, Station) and self.bearing(outcome, step.scale) < AIMED:
-            return outcome
-        return self._crossing(origin, step)
+        aimed = self.bearing(origin, step.scale) < AIMED
+        if isinstance(outcome, Station):
+            astray = aimed and self.bearing(outcome, step.scale) > AIMED
+        else:
+            astray = aimed or self._distance(origin, step) < CLEARANCE * LONGEST
+        return self._crossing(origin, step) if astray else outcome
+
+    def _distance(self, origin: Station, step: Step) -> float:
+        return float(np.linalg.norm((self.point - origin.point) / step.scale))
 
     def drift_weights(self) -> FloatArray:
         """Return the combination of the drift whose error must be under 1 to keep the gap open."""

@@ -264,20 +264,24 @@ class Walk:
         gap = self.problem.difference(first.point, last.point)
         tangent = last.tangent / self._distance(last.tangent)
         ahead, noise = gap @ (tangent / scale**2), 2 * self._distance(first.across)
-        passing = len(self.stations) > 3 and abs(ahead) < 1.2 * self._length + noise
-        if not passing or self._distance(gap) > 1.5 * self._length + 2 * noise:
+        if len(self.stations) <= 3:
+            return False
+        # A leap over a branch point may have passed it already.
+        leap = self._distance(last.point - self.stations[-2].point) * (ahead < 0)
+        length = max(self._length, leap)
+        if abs(ahead) > 1.2 * length + noise or self._distance(gap) > 1.5 * length + 2 * noise:
             return False
         if self._turn(first, last) > SHARPEST_LEAP or self._distance(self.spans()) < 4 * (
             self._distance(gap)
         ):
             return False
-        step = Step(last.point + ahead * tangent, tangent / scale**2, scale, self._length, 4.0)
+        step = Step(last.point + ahead * tangent, tangent / scale**2, scale, length, 4.0)
         step = attrs.evolve(step, zoom=self._zoom)
         found = self.corrector.correct(last, step)
         if not isinstance(found, Station):
             return False
         miss = self._distance(found.point - last.point - gap)
-        if miss > noise + 2 * self._distance(found.across) + 0.02 * self._length:
+        if miss > noise + 2 * self._distance(found.across) + 0.02 * length:
             return False
         if ahead <= 0:
             self.stations.pop()
