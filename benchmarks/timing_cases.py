@@ -91,12 +91,12 @@ driver("find_root", "Epidemic", 0.4, tol=1e-4)
 case("find_root", "Rod (NumPy), {} variables", 200, 5)(
     lambda cells: cost_of("find_root", "Rod", np.ones(cells), tol=1e-4)
 )
-driver("estimate_local", "Budworm", 5.0, tol=0.005)
-driver("find_orbit", "Fishery", 1.5, period=1.0, tol=0.001)
+driver("estimate_local", "Budworm", 5.0, tol=0.001)
+driver("find_orbit", "Fishery", 1.5, period=1.0, tol=0.0003)
 driver("trace_branch", "Budworm", 7.3, "growth", (0.3, 0.65), tol=0.1)
-driver("find_roots", "Budworm", (0.3, 9), tol=0.15)
-driver("map_field", "Budworm", (0.3, 9), tol=0.15)
-driver("map_field", "Glycolysis", [(0.2, 1.2), (0.8, 2)], tol=0.05)
+driver("find_roots", "Budworm", (0.3, 9), tol=0.05)
+driver("map_field", "Budworm", (0.3, 9), tol=0.05)
+driver("map_field", "Glycolysis", [(0.2, 1.2), (0.8, 2)], tol=0.02)
 driver("integrate_projective", "Budworm", 3.0, np.linspace(0, 20, 41), tol=0.05)
 
 
@@ -235,10 +235,10 @@ command("eqfree models", "", (None,), "eqfree models")
 command("eqfree check", "Budworm", (None,), "eqfree check {models}:Budworm --x0 6.5 --seed 1")
 for verb, name, tol, rest in [
     ("root", "Budworm", 0.003, "--x0 6.5"),
-    ("orbit", "Fishery", 0.001, "--x0 1.5"),
+    ("orbit", "Fishery", 0.0003, "--x0 1.5"),
     ("trace", "Budworm", 0.1, "--x0 7.3 --parameter growth --bounds 0.3 0.65"),
-    ("roots", "Budworm", 0.15, "--bounds 0.3 9"),
-    ("map", "Budworm", 0.15, "--bounds 0.3 9"),
+    ("roots", "Budworm", 0.05, "--bounds 0.3 9"),
+    ("map", "Budworm", 0.05, "--bounds 0.3 9"),
     ("integrate", "Budworm", 0.05, "--x0 3 --times 0 10 20"),
 ]:
     line = f"eqfree {verb} {{models}}:{name} {rest} --tol {{size}} --seed 1"

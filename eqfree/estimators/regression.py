@@ -84,10 +84,10 @@ def solve_rows(
     counts = np.bincount(blocks)
     right = np.concatenate([instruments.T @ responses, np.eye(size)], axis=1)
     try:
-        solved: FloatArray = np.linalg.solve(*equilibrated(instruments.T @ regressors, right))
+        solved = np.linalg.solve(*equilibrated(instruments.T @ regressors, right))
     except np.linalg.LinAlgError:
         raise _undetermined(size) from None
-    values, inverse = solved[:, :outputs].copy(), solved[:, outputs:]
+    values, inverse = solved[:, :outputs].astype(np.float64), solved[:, outputs:]
     data = np.empty((len(blocks), size + outputs))
     data[:, :size], data[:, size:] = regressors, responses - regressors @ values
     order, edges = blocks.argsort(kind="stable"), np.append(0, counts.cumsum())
