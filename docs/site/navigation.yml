@@ -31,6 +31,7 @@ subtrees:
   - caption: Methods and evidence
     entries:
       - file: docs/methods
+      - file: docs/performance
       - file: docs/p-variation-paper
       - file: docs/periodic-fou-slides
   - caption: Reference
