@@ -31,6 +31,8 @@ subtrees:
   - caption: Methods and evidence
     entries:
       - file: docs/methods
+      - file: docs/cancelling
+      - file: docs/accuracy
       - file: docs/performance
       - file: docs/p-variation-paper
       - file: docs/periodic-fou-slides
