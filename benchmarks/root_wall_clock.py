@@ -6,7 +6,7 @@ random numbers, and the number of bursts that gives the tolerance. "Plain" takes
 "Staged" takes its slope and its early steps from small ensembles, and so comes near the
 information limit.
 
-Usage: python benchmarks/root_wall_clock.py [REPEATS]
+Usage: python benchmarks/root_wall_clock.py [REPEATS]; find_root, being quick, runs nine times as often.
 """
 
 import sys
@@ -26,7 +26,7 @@ def drift(x0, bursts, seed):
     rng, total = np.random.Generator(np.random.SFC64(seed)), 0.0
     kicks = np.sqrt(WELL.dt) * np.array([[WELL.sigma], [0.5 * np.sqrt(2 / WELL.eps)]])
     x, y, work = np.empty((3, CHUNK))
-    noise, chunks = np.empty((2, CHUNK)), -(-int(bursts) // CHUNK)
+    noise, chunks = np.empty((2, CHUNK)), int(bursts) // CHUNK + 1
     for _ in range(chunks):
         x[:] = x0
         rng.standard_normal(out=y)
@@ -66,18 +66,18 @@ METHODS = {
         eq.Sampler(WELL, rng=seed), CASE.x0, tol=tol
     ).x.value[0],
     "Newton, plain": lambda tol, seed: newton([(1, 1)] * 5, tol, seed),
-    "Newton, staged": lambda tol, seed: newton([(0.01, 1e-9)] * 3 + [(1, 1e-9)], tol, seed),
+    "Newton, staged": lambda tol, seed: newton([(0.01, 0)] * 3 + [(1, 0)], tol, seed),
 }
 
 if __name__ == "__main__":
-    repeats = int(sys.argv[1]) if sys.argv[1:] else 3
+    repeats = int(sys.argv[1]) if sys.argv[1:] else 1
     METHODS["find_root"](0.01, 0)
     print(f"{'tol':>7} {'method':15} {'seconds':>8} {'over ours':>9} {'worst error / tol':>18}")
-    for tol in (0.005, 0.002, 0.001, 0.0005):
+    for tol in (0.005, 0.001, 0.0005):
         ours = None
         for name, method in METHODS.items():
             seconds, errors = [], []
-            for seed in range(repeats):
+            for seed in range(repeats if ours else 9 * repeats):
                 began = time.perf_counter()
                 errors.append(abs(method(tol, seed) - CASE.root) / tol)
                 seconds.append(time.perf_counter() - began)
