@@ -5,13 +5,15 @@ import re
 
 import calibration_drivers
 import calibration_estimators
+import calibration_faint
 from calibration_scores import tally
 
 COLUMNS = "Method", "Model", "Runs", "Coverage", "Far out", "Refused", "Micro time", "CPU s"
 
 
 def chosen_cells(method, model):
-    cells = [*calibration_drivers.cells(), *calibration_estimators.cells()]
+    sources = calibration_drivers, calibration_estimators, calibration_faint
+    cells = [cell for source in sources for cell in source.cells()]
     methods = list(dict.fromkeys(cell.method for cell in cells))
     cells = [c for c in cells if re.fullmatch(method, c.method) and re.search(model, c.name)]
     return sorted(cells, key=lambda cell: methods.index(cell.method)), methods
@@ -25,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default=".*", help="a name, or a regular expression")
     parser.add_argument("--model", default="", help="part of a name, or a regular expression")
-    parser.add_argument("--seconds", type=float, default=12, help="CPU time for each row")
+    parser.add_argument("--seconds", type=float, default=5, help="CPU time for each row")
     parser.add_argument("--repeats", type=int, help="runs in each row, in place of --seconds")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--explain", action="store_true", help="list refused and far-out runs")

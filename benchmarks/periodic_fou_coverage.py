@@ -33,11 +33,6 @@ GROUPS = {
         {"hurst": 0.05, "known": ("hurst",)},
         {"hurst": 0.3, "alpha": 10, "known": ("hurst",)},
     ],
-    "noise": [
-        {"periods": 200, "hurst": hurst, "noise": noise}
-        for hurst in (0.3, 0.7)
-        for noise in (0.15, 0.3, 0.5)
-    ],
     "other": [
         {"periods": 3},
         {"periods": 10},
@@ -62,6 +57,7 @@ def measure(cell, repeats):
     options = {
         name: case[name] for name in ("harmonics", "basis", "trend", "method") if name in case
     }
+    options["exact_values"] = True
     options |= {name: case[name] for name in case.get("known", ())}
     rng = np.random.default_rng(zlib.crc32(describe(cell).encode()))
     steps = round(case["periods"] * case["period"] / case["dt"])
@@ -71,9 +67,6 @@ def measure(cell, repeats):
     covered, widths = [], []
     for path in eq.fractional_ou(steps, case["dt"], mu=mu, size=repeats, rng=rng, **model):
         path[rng.choice(np.arange(1, steps), case.get("gaps", 0))] = np.nan
-        if "noise" in case:  # as a share of the process's own noise over a step
-            size = case["noise"] * case["sigma"] * case["dt"] ** case["hurst"]
-            path += rng.normal(0, size, path.size)
         try:
             fit = eq.fit_periodic_fou(path, case["dt"], period=case["period"], **options)
         except eq.InputError:

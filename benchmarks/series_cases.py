@@ -1,6 +1,5 @@
 """Recorded series with known coarse equations, simulated without eqfree."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -247,14 +246,6 @@ CASES = [
     ),
     relaxing("OU, 2000 records of 30", 0.02, lambda rng: list(ou(rng, 0.02, (2000, 30)))),
     relaxing("OU, white and coloured noise", 0.0005, hidden_second_noise),
-    *(
-        relaxing(
-            f"OU, weak hidden, {ratio}x faster",
-            0.005,
-            functools.partial(hidden_second_noise, memory=0.5 / ratio, share=0.1, dt=0.005),
-        )
-        for ratio in (50, 20, 10)
-    ),
     Case(
         "tilted ring, wrapped",
         0.005,
