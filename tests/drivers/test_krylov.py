@@ -185,6 +185,23 @@ def test_noisy_intervals_cover():
     )
 
 
+def test_cancelled_noise_beats_the_black_box_limit():
+    @attrs.frozen(kw_only=True)
+    class Sites(eq.SDEModel):
+        dt: float = 0.005
+
+        def drift(self, z, t):
+            return RAMP - np.array(z) ** 2
+
+        def noise(self, z, t):
+            return 0.2 * np.array(z)
+
+    root = root_of(Sites(), tol=1e-3)
+    assert (np.abs(root.x.value - np.sqrt(RAMP)) < 4.5 * root.x.stderr).all()
+    # At each site the noise is 0.2 x and the slope is 2 x.
+    assert root.cost.micro_time < (1.96 * 0.1 / 1e-3) ** 2 / 5
+
+
 def test_ringing_is_not_taken_for_frozen_noise():
     assert root_of(Ringing(), RAMP).x.covers(1.0).all()
 

@@ -2,6 +2,7 @@
 
 import attrs
 import numpy as np
+from scipy.special import stdtrit
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import standard_error
@@ -12,6 +13,8 @@ from eqfree.drivers.krylov.timestepper import HEALING, ROWS
 
 # A transient is taken to fall at least this fast from row to row, where noise hides its rate.
 SLOWEST_DECAY = 0.8
+# The chance that noise passes for a signal in some entry. It is more for skewed noise.
+FALSE_ALARM = 5e-5
 
 
 @attrs.frozen(eq=False)
@@ -114,7 +117,8 @@ def _signal(batches: FloatArray) -> FloatArray:
     total = mean.value @ mean.value
     clear = power.value > 4 * power.noise and total > 0
     share = np.sqrt(power.value / total) if clear else 0.0
-    return mean.value * np.where(scores > 12 + 3 * np.log(scores.size), 1.0, share)
+    sure = stdtrit(len(batches) - 1, FALSE_ALARM / scores.size) ** 2
+    return mean.value * np.where(scores > sure, 1.0, share)
 
 
 def _reaching_share(decay: float) -> float:

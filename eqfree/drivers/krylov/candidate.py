@@ -19,6 +19,10 @@ from eqfree.drivers.krylov.timestepper import Timestepper
 
 # The share of the tolerance that a bias may take before the bursts are changed for it.
 BIAS_SHARE = 0.2
+# Unless differences show a transient too, signs of one are let be while under this many times the
+# bias from curvature, whose correction bends the mean path, or under the noise that more bursts are
+# yet to remove. The second is the standard error at the end, as a share of the tolerance.
+CURVED_PATH, FINAL_NOISE = 4.0, 0.45
 # Bursts are not lengthened past this many e-folds of the leading mode, whether it grows or decays.
 MOST_GROWTH, MOST_DECAY = 2.5, 4.0
 # The relative error of the slowest rate past which it may be zero.
@@ -108,7 +112,8 @@ class Candidate:
         growth = modes.values.real.max() * clock.length
         if self.fixed:
             return 1
-        if healing > max(BIAS_SHARE / 2, curvature / 2):
+        doubt = max(CURVED_PATH * curvature, np.max(answer.noise / goal) - FINAL_NOISE)
+        if healing > max(BIAS_SHARE / 2, curvature / 2 if modes.settling else doubt):
             self.unhealed = max(self.unhealed, clock.step)
             untried = stretched(clock, 2).step not in self.tried or healing > 2 * BIAS_SHARE
             return 2 if untried and -MOST_DECAY < 2 * growth < MOST_GROWTH else 1
