@@ -57,9 +57,13 @@ def diffusion_at(
     groups = Bursts.concatenate([batch.grouped() for batch in survey.pool.batches])
     groups = groups.window(survey.healing)
     # The design is wider than the bursts' spread, and a parabola over it flattens a steep slope.
-    degree = 4 if survey.dimension <= 2 else 2
-    basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, degree, 1))
-    variation = fit_variation(groups, surface.residuals(groups), basis, x, survey.healing, healed)
+    # But few groups show only a plain trend, so the degree falls until a variation is clear.
+    noise = surface.residuals(groups)
+    for degree in (4, 2, 1) if survey.dimension <= 2 else (2, 1):
+        basis = attrs.evolve(surface.basis, powers=monomial_powers(survey.dimension, degree, 1))
+        variation = fit_variation(groups, noise, basis, x, survey.healing, healed)
+        if variation and variation.clear.any():
+            break
     estimate = diffusion_at_point(survey.estimator, residuals, variation)
     if variation and error is not None:
         # The same bursts gave the place and the diffusion, so their errors may add up.
