@@ -134,7 +134,9 @@ def fit_transient(velocities: Velocities, allowance: FloatArray, trend: int = 0)
     return Transient(velocities.edges[:choices], leftover, decay, relaxes)
 
 
-def faint_transient(velocities: Velocities, healing: int, allowance: FloatArray) -> FloatArray:
+def faint_transient(
+    velocities: Velocities, healing: int, allowance: FloatArray, hint: float = HINT
+) -> FloatArray:
     """Return the (d,) bias, with its sign, that a slow decay may leave after the row ``healing``.
 
     A decay that lasts for much of the bursts biases their mean by several times the change that
@@ -153,7 +155,7 @@ def faint_transient(velocities: Velocities, healing: int, allowance: FloatArray)
         sizes = np.linalg.norm(curves, axis=0)
         evidence = data @ curves / sizes
         room = ONE_SIDED**2 + evidence**2 - np.square(evidence).max()
-        weights = np.clip((np.abs(evidence) - HINT) / HINT_RANGE, 0, 1) * (room > 0)
+        weights = np.clip((np.abs(evidence) - hint) / HINT_RANGE, 0, 1) * (room > 0)
         bounds = weights * tails * (evidence + np.sign(evidence) * np.sqrt(room.clip(0))) / sizes
         biases[axis] = bounds[np.abs(bounds).argmax()]
     return biases

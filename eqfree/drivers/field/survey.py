@@ -192,7 +192,8 @@ class BoxSurvey:
 
     def _heal(self, residuals: Bursts, width: FloatArray) -> tuple[int, FloatArray]:
         least = self.timing.least_healing
-        healing, leftover = needed_healing(residuals, self.domain.box, HEALING_BIAS * width, least)
+        box, allowance = self.domain.box, HEALING_BIAS * width
+        healing, leftover, faint = needed_healing(residuals, box, allowance, least)
         # Few bursts overstate what is left, and till there are more the band holds it.
         share = HEALING_BIAS if len(residuals) >= HEALING_BURSTS else EARLY_HEALING_BIAS
         # A misfit can pass for a transient, so the next batch must confirm one.
@@ -201,7 +202,9 @@ class BoxSurvey:
             raise ScaleError(
                 f"The lift had not healed half way through bursts of {residuals.duration:.3g}."
             )
-        return healing, leftover
+        # With the noise absent or cancelled, any decay that matters is plain.
+        is_quiet = self.cancelling.is_strong or self.timing.is_noiseless
+        return healing, leftover if is_quiet else np.maximum(leftover, faint)
 
     def _retime(self, timing: Timing) -> None:
         self.timing, self.ensemble, self.fine, self._shares = timing, None, None, 0.0

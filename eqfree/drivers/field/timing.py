@@ -18,7 +18,7 @@ from eqfree.drivers.field.box import Domain
 from eqfree.drivers.pilot import scan_time_scales
 from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
 from eqfree.estimators.least_squares import LeastSquares
-from eqfree.estimators.transient import Velocities, fit_transient
+from eqfree.estimators.transient import Velocities, faint_transient, fit_transient
 
 # Time scales are scanned at these shares of the box's diagonal, from this share of its width.
 PILOT_PLACES, PILOT_RADIUS = (0.5, 0.15, 0.85), 0.005
@@ -26,6 +26,9 @@ PILOT_PLACES, PILOT_RADIUS = (0.5, 0.15, 0.85), 0.005
 PARTS = {1: 4, 2: 3, 3: 2}
 LEAST_PART = 64
 REPEATS = 16
+# Several parts are judged, so a slow decay needs this many standard errors to count. This share of
+# its bound then joins the band's error, until more bursts confirm it or rule it out.
+FAINT_HINT, FAINT_SHARE = 1.5, 0.35
 
 
 @attrs.frozen
@@ -137,21 +140,25 @@ def choose_cancelling(domain: Domain, timing: Timing) -> Cancelling:
 
 def needed_healing(
     residuals: Bursts, region: Region, allowance: FloatArray, least: int
-) -> tuple[int, FloatArray]:
+) -> tuple[int, FloatArray, FloatArray]:
     """Return the rows that leave under ``allowance`` (d,) all over the box, and what is left.
 
-    They are at most half a burst, which may leave more.
+    They are at most half a burst, which may leave more. The last value is the error to allow
+    for a slow decay that the bursts only hint at.
     """
     count = PARTS[residuals.dimension]
     cells = np.minimum((residuals.starts - region.low) / region.width * count, count - 1).astype(
         int
     )
     labels = cells @ count ** np.arange(residuals.dimension)
-    transients = [
-        fit_transient(Velocities.of(residuals.select(labels == label)), allowance)
-        for label in np.flatnonzero(np.bincount(labels) >= LEAST_PART)
-    ]
+    full = np.flatnonzero(np.bincount(labels) >= LEAST_PART)
+    parts = [residuals.select(labels == label) for label in full]
+    transients = [fit_transient(Velocities.of(part), allowance) for part in parts]
     rows = [transient.healing(allowance, least) for transient in transients]
     most = (residuals.times.size - 1) // 2
     healing = max([least, *(most if row is None else row for row in rows)])
-    return healing, np.max([0 * allowance, *(item.left_at(healing) for item in transients)], axis=0)
+    left = np.max([0 * allowance, *(item.left_at(healing) for item in transients)], axis=0)
+    # A large fast decay would mask a weak slow one, so only the healed rows are asked.
+    healed = (Velocities.of(part.window(healing)) for part in parts)
+    faint = [faint_transient(part, 0, allowance, FAINT_HINT) for part in healed]
+    return healing, left, FAINT_SHARE * np.abs([0 * allowance, *faint]).max(axis=0)
