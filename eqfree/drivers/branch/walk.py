@@ -267,7 +267,7 @@ class Walk:
         if len(self.stations) <= 3:
             return False
         # A leap over a branch point may have passed it already.
-        leap = self._distance(last.point - self.stations[-2].point) * (ahead < 0)
+        leap = self._distance(last.point - self.stations[-2].point) if ahead < 0 else 0.0
         length = max(self._length, leap)
         if abs(ahead) > 1.2 * length + noise or self._distance(gap) > 1.5 * length + 2 * noise:
             return False
