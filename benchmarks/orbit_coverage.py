@@ -1,6 +1,6 @@
 """Coverage of find_orbit on the periodic fractional OU process, and on a forced double well.
 
-Usage: python benchmarks/orbit_coverage.py [REPEATS]
+Usage: python benchmarks/orbit_coverage.py [REPEATS] [CASE ...]
 """
 
 import math
@@ -53,6 +53,8 @@ if __name__ == "__main__":
     cases["forced well, unstable"] = ForcedWell(), 0.1, *fokker_planck_orbit((-0.4, 0.4))
     print(f"{'case':26} covers x  multiplier  median bursts")
     for name, (model, x0, x, multiplier) in cases.items():
+        if sys.argv[2:] and not any(word in name for word in sys.argv[2:]):
+            continue
         samplers = (eq.Sampler(model, rng=seed, workers=1) for seed in range(repeats))
         orbits = [eq.find_orbit(sampler, x0, period=1, tol=0.02) for sampler in samplers]
         hits = np.mean(

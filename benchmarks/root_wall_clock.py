@@ -6,7 +6,8 @@ random numbers, and the number of bursts that gives the tolerance. "Plain" takes
 "Staged" takes its slope and its early steps from small ensembles, and so comes near the
 information limit.
 
-Usage: python benchmarks/root_wall_clock.py [REPEATS]; find_root, being quick, runs nine times as often.
+Usage: python benchmarks/root_wall_clock.py [REPEATS]
+find_root, being quick, runs nine times as often.
 """
 
 import sys
