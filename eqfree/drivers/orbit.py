@@ -116,7 +116,7 @@ def _summary(search: Search, converged: bool) -> Orbit:
         # On common noise a linear map is exact but for rounding, which has no scatter to show.
         rounding = 1e3 * (np.spacing(np.abs(x.value) + survey.radius) / survey.radius).max()
         multipliers = scatter_estimate(moduli, draws, STOPPING_WIDENING * jacobian.quantile().max())
-        multipliers = widened(multipliers, max(rounding, 1e-6))
+        multipliers = widened(multipliers, max(rounding, 1e-6, _unseen_slope(survey)))
         path = _mean_path(survey, surface, x) if converged else path
     return Orbit(
         x=x,
@@ -131,6 +131,14 @@ def _summary(search: Search, converged: bool) -> Orbit:
         history=tuple(search.history),
         provenance=survey.sampler.provenance,
     )
+
+
+def _unseen_slope(survey: Survey) -> float:
+    """Return the map's slope from a rare event, such as a change of basin, half a radius out."""
+    if not survey.pool.batches:
+        return 0.0
+    moves = survey.unseen_noise(np.eye(survey.dimension)) * survey.clock.length
+    return float((2 * moves / survey.radius).max())
 
 
 def _mean_path(survey: Survey, surface: Surface, x: Estimate) -> Estimate:

@@ -60,7 +60,7 @@ def _diagram(weights: FloatArray, name: str, branch: Branch, ax: Axes) -> None:
     style.label(ax, branch.parameter_name, name)
     handles, texts = ax.get_legend_handles_labels()
     if entries := dict(zip(texts, handles, strict=True)):
-        ax.legend(entries.values(), entries.keys(), frameon=False)
+        ax.legend(entries.values(), entries.keys())
 
 
 def _joins(branch: Branch) -> bool:
