@@ -160,6 +160,9 @@ class Refinement:
         if bracket.kind == "hopf" and not change and first.determinant == last.determinant:
             return None  # a neutral saddle
         event = _twice(self.corrector.locate, bracket.kind, stations, goal)
+        if event is None and bracket.kind != "hopf":
+            # Sure signs say that it is there, and chance may have narrowed the first design.
+            event = self.corrector.locate(bracket.kind, stations, goal)
         if event is None and bracket.kind == "hopf":
             event = _unidentified(stations) if change >= 2 else None
         elif event is None:
