@@ -1,5 +1,8 @@
 """Checks that a model has one slow time scale, well apart from its fast ones."""
 
+import contextlib
+import functools
+
 import attrs
 import numpy as np
 
@@ -45,10 +48,20 @@ def separation(bench: Bench) -> Verdict:
         bench.survey = None
         return False, str(error)
     tol = survey.radius / survey.clock.length / np.sqrt(FIT_BURSTS)
+    rough_fit = functools.partial(
+        estimate_local,
+        sampler,
+        x,
+        tol=tol,
+        t=bench.t,
+        callback=lambda fit: fit.cost.bursts > MOST_FIT_BURSTS,
+    )
     try:
-        fit = estimate_local(
-            sampler, x, tol=tol, t=bench.t, callback=lambda fit: fit.cost.bursts > MOST_FIT_BURSTS
-        )
+        fit = rough_fit()
+        if fit.converged and no_diffusion(fit):  # a fast scale can mimic memory in short bursts
+            with contextlib.suppress(ScaleError, ConvergenceError):
+                longer = rough_fit(burst=4 * fit.scales.burst)
+                fit = longer if longer.converged else fit
         if not fit.converged:
             raise ConvergenceError(f"It had not settled after {fit.cost.bursts:,} bursts.")
     except ScaleError as error:

@@ -191,7 +191,8 @@ class NoisyProbe:
                     continue
                 scale = effort.tol * max(activity.linear / length, 1 / self.span)
                 ample = needed < survey.count / 4 and all(noise < AMPLE * scale)
-                ample = ample and length > 1.5 * max(self.healed_length, ROWS * survey.clock.dt)
+                briefest = ROWS * (survey.clock.dt or survey.clock.wait)
+                ample = ample and length > 1.5 * max(self.healed_length, briefest)
                 blurred = tuner.trend and (
                     (jolted and length > step) or blurs_forcing(survey, surface, effort.tol)
                 )
