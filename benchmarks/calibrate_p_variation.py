@@ -1,6 +1,6 @@
 """Rebuild the table of mean p-variations that PVariation is calibrated with.
 
-    python benchmarks/calibrate_p_variation.py > eqfree/estimators/p_variation_table.csv
+    python benchmarks/calibrate_p_variation.py > eqfree/estimators/p_variation/table.csv
 
 It takes about three minutes of CPU time, and gives the same digits on every run.
 """

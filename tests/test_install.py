@@ -37,7 +37,7 @@ def test_wheel_holds_both_typed_packages_and_the_calibration(installed):
     for name in (
         "eqfree/py.typed",
         "eqfree_models/py.typed",
-        "eqfree/estimators/p_variation_table.csv",
+        "eqfree/estimators/p_variation/table.csv",
     ):
         assert (installed / name).exists()
     assert not (installed / "models").exists()

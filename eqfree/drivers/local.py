@@ -9,26 +9,18 @@ from eqfree.core.errors import ConvergenceError, ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.inputs import as_floats
 from eqfree.core.results.local_fit import LocalFit, Resolved, Unresolved
-from eqfree.drivers.campaign import (
-    BIAS_SHARE,
-    LOGGER,
-    STOPPING_WIDENING,
-    Callback,
-    Campaign,
-    checked_start,
-    checked_tolerance,
-    new_survey,
-    reporting,
-    wants_stop,
-)
-from eqfree.drivers.forced import ForcedSurvey, ForcedTuner
-from eqfree.drivers.pilot import depends_on_time, scan_time_scales
-from eqfree.drivers.relifting import refuse_slow_hidden
-from eqfree.drivers.survey_diffusion import diffusion_at, lag_curve
-from eqfree.drivers.tuning import Tuner
+from eqfree.drivers.common.arguments import checked_start, checked_tolerance
+from eqfree.drivers.common.reporting import LOGGER, Callback, reporting, wants_stop
+from eqfree.drivers.survey.autonomy import depends_on_time
+from eqfree.drivers.survey.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign, new_survey
+from eqfree.drivers.survey.diffusion import diffusion_at, lag_curve
+from eqfree.drivers.survey.forced import ForcedSurvey, ForcedTuner
+from eqfree.drivers.survey.pilot import scan_time_scales
+from eqfree.drivers.survey.relifting import refuse_slow_hidden
+from eqfree.drivers.survey.tuning import Tuner
+from eqfree.estimators.drift.surface import Surface, separation_bias
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
-from eqfree.estimators.surface import Surface, separation_bias
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 

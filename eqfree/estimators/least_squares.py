@@ -6,10 +6,10 @@ import numpy as np
 from eqfree.core.basis import Basis, Coefficients
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import Estimate
-from eqfree.estimators.displacement import measure_displacement, plateau_diffusion
-from eqfree.estimators.hidden_mode import stretched, unread_by_plateau
-from eqfree.estimators.memory import memory_error, memory_exponent
-from eqfree.estimators.path_regression import regress_on_paths
+from eqfree.estimators.diffusion.displacement import measure_displacement, plateau_diffusion
+from eqfree.estimators.diffusion.hidden_mode import stretched, unread_by_plateau
+from eqfree.estimators.diffusion.memory import memory_error, memory_exponent
+from eqfree.estimators.drift.path_regression import regress_on_paths
 
 
 @attrs.frozen

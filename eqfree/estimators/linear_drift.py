@@ -13,8 +13,8 @@ from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.linear_drift import LinearDrift
 from eqfree.core.uncertainty import student_quantile
-from eqfree.estimators.ensembles import as_ensembles
-from eqfree.estimators.regression import solve_rows
+from eqfree.estimators.drift.ensembles import as_ensembles
+from eqfree.estimators.drift.regression import solve_rows
 from eqfree.kernels.forcing import evaluate
 
 Functions = Sequence[Callable[[FloatArray, FloatArray], ArrayLike]]

@@ -214,7 +214,7 @@ def test_requests_depend_on_neither_workers_nor_budget():
 
 
 def test_memory_is_bounded_by_banking_the_fits(monkeypatch):
-    monkeypatch.setattr("eqfree.drivers.survey.POOL_VALUES", 40_000)
+    monkeypatch.setattr("eqfree.drivers.survey.survey.POOL_VALUES", 40_000)
     root = eq.find_root(eq.Sampler(WELL, rng=0, black_box=True), 0.9, tol=0.004)
     assert max(np.diff([step.bursts for step in root.history])) < 1500
     assert_near(root.x, HIGH)

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize
 
 import eqfree as eq
-from eqfree.drivers.cancelling import Cancelling
+from eqfree.drivers.common.cancelling import Cancelling
 
 WELL, SCHLOEGL = eq.load_model("double-well"), eq.load_model("schloegl")
 HIGH = np.roots([-1, 0, 1, 0.2]).real.max()

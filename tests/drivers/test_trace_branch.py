@@ -9,7 +9,7 @@ import pytest
 
 import eqfree as eq
 from eqfree.cli.main import main
-from eqfree.drivers.renewal import renew
+from eqfree.drivers.common.renewal import renew
 
 FOLD = 2 / 27**0.5
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 import eqfree as eq
-from eqfree.estimators.displacement import _brownian_covariance
+from eqfree.estimators.diffusion.displacement import _brownian_covariance
 
 
 def ou(rng, starts, rate=2.0, sigma=0.5, length=0.4, steps=32):

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 import eqfree as eq
-from eqfree.estimators.p_variation_table import log_diffusion
+from eqfree.estimators.p_variation.table import log_diffusion
 from eqfree_models.lorenz_well import LorenzWell
 from eqfree_models.multiscale_ou import MultiscaleOU
 

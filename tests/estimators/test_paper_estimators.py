@@ -7,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 import eqfree as eq
-from eqfree.estimators.extrema import extrema_sum
+from eqfree.estimators.p_variation.extrema import extrema_sum
 
 # 95% less three standard errors of a share of 40.
 LEAST_COVERAGE = 0.845

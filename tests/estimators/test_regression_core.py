@@ -9,11 +9,11 @@ import eqfree as eq
 from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.basis import monomial_powers
 from eqfree.core.spectrum import DRAWS, perturbed_eigenvalues
-from eqfree.estimators.displacement import mean_square_displacement, slope_of_each
-from eqfree.estimators.groups import Terms, dense_labels, group_sums
-from eqfree.estimators.monomials import Monomials
-from eqfree.estimators.path_regression import compensate, path_integrals, regress_on_paths
-from eqfree.estimators.regression import MOST_BLOCKS, Undetermined, solve_rows
+from eqfree.estimators.diffusion.displacement import mean_square_displacement, slope_of_each
+from eqfree.estimators.drift.groups import Terms, dense_labels, group_sums
+from eqfree.estimators.drift.monomials import Monomials
+from eqfree.estimators.drift.path_regression import compensate, path_integrals, regress_on_paths
+from eqfree.estimators.drift.regression import MOST_BLOCKS, Undetermined, solve_rows
 
 
 def by_powers(basis, x):

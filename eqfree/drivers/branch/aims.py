@@ -9,7 +9,7 @@ from eqfree.core.arrays import FloatArray
 from eqfree.drivers.branch import conditions
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.saddle import Saddle
-from eqfree.estimators.surface import Surface
+from eqfree.estimators.drift.surface import Surface
 
 # The half-width of a tangent's direction, in radians, that is good enough to step along.
 TANGENT_GOAL = 0.35

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.variables import Variable
-from eqfree.drivers.domain import pulled_inside
-from eqfree.drivers.renewal import renew
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.common.renewal import renew
 from eqfree.sampling.sampler import Sampler
 
 # Each value is one model and one call. Nine fix a polynomial of the highest degree in use.

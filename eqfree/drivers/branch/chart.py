@@ -11,10 +11,10 @@ from eqfree.drivers.branch.aims import Aim
 from eqfree.drivers.branch.brackets import SIGNIFICANT
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.design import ChartTuner
-from eqfree.drivers.campaign import STOPPING_WIDENING
-from eqfree.drivers.domain import pulled_inside
-from eqfree.drivers.survey import Fits, Survey
-from eqfree.estimators.surface import Surface
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.survey.campaign import STOPPING_WIDENING
+from eqfree.drivers.survey.survey import Fits, Survey
+from eqfree.estimators.drift.surface import Surface
 
 # In radii: an answer further than this from the centre gets a design of its own.
 TRUSTED = 0.75

@@ -10,8 +10,6 @@ from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.errors import SimulationError
 from eqfree.core.uncertainty import Uncertain
-from eqfree.drivers.activity import Activity
-from eqfree.drivers.basis_bias import shared_bias
 from eqfree.drivers.branch.aims import Aim
 from eqfree.drivers.branch.chart import (
     TRUSTED,
@@ -29,12 +27,14 @@ from eqfree.drivers.branch.design import (
     curved_axes,
 )
 from eqfree.drivers.branch.station import Miss
-from eqfree.drivers.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
-from eqfree.drivers.domain import pulled_inside
-from eqfree.drivers.pool import Pool
-from eqfree.drivers.survey import Fits
-from eqfree.drivers.zeros import significance
-from eqfree.estimators.surface import Surface
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.survey.activity import Activity
+from eqfree.drivers.survey.basis_bias import shared_bias
+from eqfree.drivers.survey.campaign import BIAS_SHARE, STOPPING_WIDENING, Campaign
+from eqfree.drivers.survey.pool import Pool
+from eqfree.drivers.survey.survey import Fits
+from eqfree.drivers.survey.zeros import significance
+from eqfree.estimators.drift.surface import Surface
 
 SURELY_OFF = 4.0
 MOST_MOVES, MOST_RETREATS = 6, 2

@@ -12,7 +12,7 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.uncertainty import Uncertain
-from eqfree.estimators.surface import Surface
+from eqfree.estimators.drift.surface import Surface
 
 Condition = Callable[[FloatArray, FloatArray, FloatArray], list[FloatArray]]
 # From the place and the Jacobian there, to a condition and its other unknowns.

@@ -9,16 +9,16 @@ import numpy as np
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.basis import standard_error
 from eqfree.core.bursts import Bursts
-from eqfree.drivers.activity import Activity
 from eqfree.drivers.branch.augmented import AugmentedSampler
 from eqfree.drivers.branch.brackets import SIGNIFICANT
-from eqfree.drivers.domain import pulled_inside, widest_radius
-from eqfree.drivers.pilot import spread_radius
-from eqfree.drivers.pool import Pool
-from eqfree.drivers.survey import Fits, Survey
-from eqfree.drivers.tuning import MOST_GROWTH, Tuner
-from eqfree.estimators.regression import Undetermined
-from eqfree.estimators.surface import Surface
+from eqfree.drivers.common.domain import pulled_inside, widest_radius
+from eqfree.drivers.survey.activity import Activity
+from eqfree.drivers.survey.pilot import spread_radius
+from eqfree.drivers.survey.pool import Pool
+from eqfree.drivers.survey.survey import Fits, Survey
+from eqfree.drivers.survey.tuning import MOST_GROWTH, Tuner
+from eqfree.estimators.drift.regression import Undetermined
+from eqfree.estimators.drift.surface import Surface
 
 # The least radius, as a share of the diagram: a long lever on slopes, unless curvature forbids it.
 WIDEST_REACH, NARROWEST_REACH = 0.08, 1e-6

@@ -18,7 +18,7 @@ from eqfree.drivers.branch.readings import Local, is_open
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import LOST, Crossing, Miss, Station, Step, angle
 from eqfree.drivers.branch.walk import LONGEST
-from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.common.domain import pulled_inside
 
 # In radii: how far off a chart can show a saddle, and the standard error of a credible one.
 SIGHT, BLURRED = 1.3, 0.4

@@ -14,8 +14,8 @@ from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_floats, as_positive, unknown_name
 from eqfree.core.results.branch import Branch, Event
 from eqfree.core.variables import Variable
-from eqfree.drivers.campaign import LOGGER, Callback, checked_start, checked_tolerance
-from eqfree.drivers.stopping import stop_if_asked
+from eqfree.drivers.common.arguments import checked_start, checked_tolerance
+from eqfree.drivers.common.reporting import LOGGER, Callback, stop_if_asked
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import parameter_fields

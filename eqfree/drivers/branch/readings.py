@@ -15,8 +15,8 @@ from eqfree.drivers.branch.chart import Chart, interval
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import Station
-from eqfree.drivers.campaign import STOPPING_WIDENING
-from eqfree.estimators.surface import separation_bias, separation_deviations
+from eqfree.drivers.survey.campaign import STOPPING_WIDENING
+from eqfree.estimators.drift.surface import separation_bias, separation_deviations
 
 # Rates under this share of the fastest are taken for zero, as a centre's are.
 NEGLIGIBLE_RATE = 1e-7

@@ -17,9 +17,9 @@ from eqfree.drivers.branch.design import (
     lowest_level,
 )
 from eqfree.drivers.branch.problem import Problem
-from eqfree.drivers.clock import Clock
-from eqfree.drivers.domain import pulled_inside
-from eqfree.drivers.root import find_root
+from eqfree.drivers.common.clock import Clock
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.root.find import find_root
 
 PROBE_BURSTS = 8
 # The diagram is taken to span at least this many tolerances, and this many radii of the noise.

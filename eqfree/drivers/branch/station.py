@@ -12,7 +12,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.estimate import Estimate
-from eqfree.estimators.regression import Undetermined
+from eqfree.estimators.drift.regression import Undetermined
 
 # What a corrector raises where no coarse drift can be fitted.
 LOST = (ConvergenceError, ScaleError, SimulationError, Undetermined)

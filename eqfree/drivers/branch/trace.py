@@ -15,8 +15,8 @@ from eqfree.drivers.branch.readings import Local
 from eqfree.drivers.branch.refinement import Refinement
 from eqfree.drivers.branch.start import first_chart, first_root
 from eqfree.drivers.branch.walk import Walk
-from eqfree.drivers.campaign import MOST_DIMENSIONS, Callback, reporting
-from eqfree.drivers.stopping import Stopped
+from eqfree.drivers.common.reporting import Callback, Stopped, reporting
+from eqfree.drivers.survey.campaign import MOST_DIMENSIONS
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
 from eqfree.micro.model import MicroModel
@@ -73,7 +73,7 @@ def trace_branch(
         sampler, x0, parameter, bounds, tol, parameter_tol, estimator, callback, burst
     )
     if problem.start.size > MOST_DIMENSIONS + 1:
-        from eqfree.drivers.krylov.branch import trace_large_branch
+        from eqfree.drivers.large_systems.branch import trace_large_branch
 
         return trace_large_branch(problem)
     tracer = _Tracer(problem)

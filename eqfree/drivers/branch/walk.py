@@ -11,7 +11,7 @@ from eqfree.core.errors import BudgetExceeded, ConvergenceError, SimulationError
 from eqfree.drivers.branch.brackets import find_brackets
 from eqfree.drivers.branch.problem import Problem
 from eqfree.drivers.branch.station import LOST, Corrector, Crossing, Miss, Station, Step, angle
-from eqfree.estimators.regression import Undetermined
+from eqfree.estimators.drift.regression import Undetermined
 
 # Lengths are in units of the whole diagram, and turns in radians.
 LONGEST, SHORTEST = 0.08, 1e-6

@@ -10,9 +10,9 @@ from scipy import special
 from eqfree.core.arrays import FloatArray
 from eqfree.core.results.local_fit import LocalFit
 from eqfree.core.seeds import burst_generator, stream_key
-from eqfree.drivers.clock import Clock
-from eqfree.drivers.domain import edge_starts, widest_radius
-from eqfree.drivers.survey import Survey
+from eqfree.drivers.common.clock import Clock
+from eqfree.drivers.common.domain import edge_starts, widest_radius
+from eqfree.drivers.survey.survey import Survey
 from eqfree.sampling.sampler import Sampler
 
 # Whether a check passed (None: it could not be made), and what to tell the user.

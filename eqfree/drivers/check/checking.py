@@ -8,9 +8,9 @@ from eqfree.core.arrays import RngLike
 from eqfree.core.errors import InputError, SimulationError, shown
 from eqfree.core.inputs import as_floats, as_point
 from eqfree.core.results.report import Finding, Report
-from eqfree.drivers.campaign import reporting
 from eqfree.drivers.check import contract, laws, long_run, scales
 from eqfree.drivers.check.bench import Bench, Verdict
+from eqfree.drivers.common.reporting import reporting
 from eqfree.micro.model import MicroModel
 from eqfree.sampling.sampler import Sampler
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import SimulationError
-from eqfree.drivers.campaign import checked_start
 from eqfree.drivers.check.bench import BURSTS, Bench, Verdict, sure_gap
-from eqfree.drivers.pilot import refuse_frozen_noise
-from eqfree.drivers.survey import Survey
+from eqfree.drivers.common.arguments import checked_start
+from eqfree.drivers.survey.frozen_noise import refuse_frozen_noise
+from eqfree.drivers.survey.survey import Survey
 from eqfree.estimators.least_squares import LeastSquares
 
 FEW = 8

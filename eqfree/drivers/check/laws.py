@@ -5,7 +5,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError, SimulationError
 from eqfree.drivers.check.bench import Bench, Verdict, sure_gap
-from eqfree.drivers.clock import Clock
+from eqfree.drivers.common.clock import Clock
 from eqfree.micro.parameters import parameter_fields
 
 FEW = 8

@@ -5,7 +5,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import monomial_powers
 from eqfree.drivers.check.bench import sure_gap
-from eqfree.estimators.monomials import Monomials
+from eqfree.estimators.drift.monomials import Monomials
 
 # The degree of the regression on the present, by dimension. What it misses would pass for memory.
 DEGREES = {1: 7, 2: 5, 3: 3, 4: 3}

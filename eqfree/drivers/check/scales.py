@@ -8,14 +8,15 @@ import numpy as np
 
 from eqfree.core.errors import ConvergenceError, ScaleError, SimulationError
 from eqfree.core.results.local_fit import LocalFit
-from eqfree.drivers.campaign import MOST_DIMENSIONS, new_survey
 from eqfree.drivers.check.bench import Bench, Verdict
 from eqfree.drivers.check.memory import sure_memory
 from eqfree.drivers.local import estimate_local
-from eqfree.drivers.pilot import depends_on_time, scan_time_scales
-from eqfree.drivers.pool import Pool
-from eqfree.drivers.survey import Survey
-from eqfree.drivers.tuning import FAIR_FIT, Tuner
+from eqfree.drivers.survey.autonomy import depends_on_time
+from eqfree.drivers.survey.campaign import MOST_DIMENSIONS, new_survey
+from eqfree.drivers.survey.pilot import scan_time_scales
+from eqfree.drivers.survey.pool import Pool
+from eqfree.drivers.survey.survey import Survey
+from eqfree.drivers.survey.tuning import FAIR_FIT, Tuner
 from eqfree.estimators.least_squares import LeastSquares
 
 UNKNOWN: Verdict = None, "The time scales are not known."

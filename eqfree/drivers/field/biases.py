@@ -5,7 +5,7 @@ import numpy as np
 
 from eqfree.coarse.expansion import Expansion
 from eqfree.core.arrays import BoolArray, FloatArray
-from eqfree.drivers.clock import Clock
+from eqfree.drivers.common.clock import Clock
 from eqfree.drivers.field.fit import BLOCKS
 
 # Of a known gap, the share that as a standard error keeps it within the interval.

@@ -7,12 +7,16 @@ from eqfree.coarse.expansion import Expansion, symmetric_from_upper
 from eqfree.core.arrays import BoolArray, FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.estimate import NORMAL_QUANTILE
-from eqfree.drivers.clock import Clock
+from eqfree.drivers.common.clock import Clock
 from eqfree.drivers.field.biases import STEP_SHARE, STEP_SITES
-from eqfree.estimators.displacement import measure_displacement, plateau_diffusion, slope_of_each
-from eqfree.estimators.hidden_mode import unread_by_plateau
-from eqfree.estimators.memory import memory_error, memory_exponent
-from eqfree.estimators.point_diffusion import checked_diffusion
+from eqfree.estimators.diffusion.at_point import checked_diffusion
+from eqfree.estimators.diffusion.displacement import (
+    measure_displacement,
+    plateau_diffusion,
+    slope_of_each,
+)
+from eqfree.estimators.diffusion.hidden_mode import unread_by_plateau
+from eqfree.estimators.diffusion.memory import memory_error, memory_exponent
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.series.plateau import LEFTOVER_SHARE
 

@@ -10,8 +10,8 @@ from eqfree.coarse.expansion import Expansion
 from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray
 from eqfree.core.bursts import Bursts
-from eqfree.drivers.cancelling import Cancelling
-from eqfree.estimators.path_regression import compensate, path_integrals
+from eqfree.drivers.common.cancelling import Cancelling
+from eqfree.estimators.drift.path_regression import compensate, path_integrals
 
 # The drift is taken as constant beyond this many typical displacements outside the box.
 REACH = 6.0

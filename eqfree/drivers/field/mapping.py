@@ -12,16 +12,10 @@ from eqfree.coarse.field import CoarseField, Profile
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import BudgetExceeded, ConvergenceError
 from eqfree.core.results.root import Root
-from eqfree.drivers.campaign import (
-    LOGGER,
-    Callback,
-    checked_start,
-    checked_tolerance,
-    reporting,
-    wants_stop,
-)
-from eqfree.drivers.cancelling import Cancelling
-from eqfree.drivers.clock import ROWS
+from eqfree.drivers.common.arguments import checked_start, checked_tolerance
+from eqfree.drivers.common.cancelling import Cancelling
+from eqfree.drivers.common.clock import ROWS
+from eqfree.drivers.common.reporting import LOGGER, Callback, reporting, wants_stop
 from eqfree.drivers.field.box import Domain
 from eqfree.drivers.field.design import BAND_EVEN_SHARE, Targets, landscape_targets
 from eqfree.drivers.field.ensemble import numbers_per_burst

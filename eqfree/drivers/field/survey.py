@@ -13,7 +13,7 @@ from eqfree.core.cost import Cost
 from eqfree.core.errors import ScaleError
 from eqfree.core.results.scales import Scales
 from eqfree.core.seeds import burst_generator, stream_key
-from eqfree.drivers.cancelling import Cancelling
+from eqfree.drivers.common.cancelling import Cancelling
 from eqfree.drivers.field.biases import (
     PLAIN_MISFIT,
     STEP_ROOM,
@@ -33,8 +33,8 @@ from eqfree.drivers.field.fit import (
     replaces,
 )
 from eqfree.drivers.field.timing import Timing, needed_healing
-from eqfree.estimators.displacement import slope_of_each
-from eqfree.estimators.jumps import with_jumps
+from eqfree.estimators.diffusion.displacement import slope_of_each
+from eqfree.estimators.diffusion.jumps import with_jumps
 from eqfree.estimators.protocol import Estimator
 from eqfree.estimators.series.weights import Loudness
 

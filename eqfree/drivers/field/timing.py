@@ -10,15 +10,15 @@ from eqfree.coarse.region import Region
 from eqfree.core.arrays import FloatArray
 from eqfree.core.bursts import Bursts
 from eqfree.core.errors import ScaleError
-from eqfree.drivers.autonomy import refuse_time_dependence
-from eqfree.drivers.campaign import new_survey
-from eqfree.drivers.cancelling import Cancelling
-from eqfree.drivers.clock import Clock
+from eqfree.drivers.common.cancelling import Cancelling
+from eqfree.drivers.common.clock import Clock
 from eqfree.drivers.field.box import Domain
-from eqfree.drivers.pilot import scan_time_scales
-from eqfree.drivers.tuning import LONGEST, MOST_LENGTHENINGS
+from eqfree.drivers.survey.autonomy import refuse_time_dependence
+from eqfree.drivers.survey.campaign import new_survey
+from eqfree.drivers.survey.pilot import scan_time_scales
+from eqfree.drivers.survey.tuning import LONGEST, MOST_LENGTHENINGS
+from eqfree.estimators.drift.transient import Velocities, faint_transient, fit_transient
 from eqfree.estimators.least_squares import LeastSquares
-from eqfree.estimators.transient import Velocities, faint_transient, fit_transient
 
 # Time scales are scanned at these shares of the box's diagonal, from this share of its width.
 PILOT_PLACES, PILOT_RADIUS = (0.5, 0.15, 0.85), 0.005

@@ -14,7 +14,7 @@ from eqfree.core.inputs import as_times, as_tolerance
 from eqfree.core.provenance import Provenance
 from eqfree.core.results.patch_solution import PatchSolution
 from eqfree.core.variables import Variable, as_variables
-from eqfree.drivers.campaign import LOGGER, Callback, wants_stop
+from eqfree.drivers.common.reporting import LOGGER, Callback, report_is_due, wants_stop
 from eqfree.drivers.patches.axis import Axis
 from eqfree.drivers.patches.gaps import Gaps, along_axes
 from eqfree.drivers.patches.grid import Boundary, Grid, Initial
@@ -24,7 +24,6 @@ from eqfree.drivers.patches.stepping import FEWEST_STEPS, advance, largest
 from eqfree.drivers.patches.stiffness import with_stiffness
 from eqfree.drivers.patches.suitability import require_local, require_smooth_medium
 from eqfree.drivers.patches.system import PatchSystem
-from eqfree.drivers.stopping import report_is_due
 from eqfree.micro.model import MicroModel
 from eqfree.micro.parameters import plain_parameters
 from eqfree.micro.patch import PatchModel

@@ -6,11 +6,11 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.core.uncertainty import Uncertain
-from eqfree.drivers.clock import ROWS, Clock
-from eqfree.drivers.domain import pulled_inside
+from eqfree.drivers.common.clock import ROWS, Clock
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.common.renewal import renew
 from eqfree.drivers.projective.reading import Effort, Reading, lift_time
-from eqfree.drivers.renewal import renew
-from eqfree.drivers.tuning import WEAKEST_SEPARATION
+from eqfree.drivers.survey.tuning import WEAKEST_SEPARATION
 from eqfree.sampling.sampler import Sampler
 
 HALF = ROWS // 2

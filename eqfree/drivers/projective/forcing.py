@@ -4,10 +4,10 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray, IntArray
-from eqfree.drivers.survey import Survey
-from eqfree.estimators.monomials import Monomials
-from eqfree.estimators.surface import Surface
-from eqfree.estimators.transient import Velocities
+from eqfree.drivers.survey.survey import Survey
+from eqfree.estimators.drift.monomials import Monomials
+from eqfree.estimators.drift.surface import Surface
+from eqfree.estimators.drift.transient import Velocities
 
 # A forced drift is a parabola in time over one burst.
 TREND = 2

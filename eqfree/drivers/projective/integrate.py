@@ -14,16 +14,9 @@ from eqfree.core.inputs import as_positive, as_times
 from eqfree.core.limits import require_size
 from eqfree.core.results.trajectory import Steps, Trajectory
 from eqfree.core.variables import box
-from eqfree.drivers.campaign import (
-    LOGGER,
-    Callback,
-    checked_start,
-    checked_tolerance,
-    new_survey,
-    reporting,
-    wants_stop,
-)
-from eqfree.drivers.clock import Clock
+from eqfree.drivers.common.arguments import checked_start, checked_tolerance
+from eqfree.drivers.common.clock import Clock
+from eqfree.drivers.common.reporting import LOGGER, Callback, report_is_due, reporting, wants_stop
 from eqfree.drivers.projective.exact import ExactProbe, NoiseSeen
 from eqfree.drivers.projective.noisy import NoisyProbe
 from eqfree.drivers.projective.path import Path, assemble
@@ -36,7 +29,7 @@ from eqfree.drivers.projective.planning import (
 from eqfree.drivers.projective.pulses import abrupt_times
 from eqfree.drivers.projective.reading import Effort, Probe, Reading
 from eqfree.drivers.projective.sweep import Sweep
-from eqfree.drivers.stopping import report_is_due
+from eqfree.drivers.survey.campaign import new_survey
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator, as_estimator
 from eqfree.micro.model import MicroModel

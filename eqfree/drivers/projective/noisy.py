@@ -4,19 +4,20 @@ import attrs
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.drivers.activity import Activity
-from eqfree.drivers.clock import ROWS
-from eqfree.drivers.domain import pulled_inside
-from eqfree.drivers.misfit import Misfit
-from eqfree.drivers.pilot import changes_with_start, depends_on_time, scan_time_scales
-from eqfree.drivers.pool import Pool
+from eqfree.drivers.common.clock import ROWS
+from eqfree.drivers.common.domain import pulled_inside
+from eqfree.drivers.common.renewal import renew
 from eqfree.drivers.projective.forcing import TREND, CentredSurvey, blurs_forcing, lift_effect
 from eqfree.drivers.projective.pulses import SCAN_POINTS
 from eqfree.drivers.projective.reading import Effort, Reading, lift_time
-from eqfree.drivers.renewal import renew
-from eqfree.drivers.survey import Fits, Survey
-from eqfree.drivers.tuning import FAIR_FIT, LONG, TOO_SHORT, WARY_GROUPS, Tuner
-from eqfree.estimators.surface import Surface
+from eqfree.drivers.survey.activity import Activity
+from eqfree.drivers.survey.autonomy import changes_with_start, depends_on_time
+from eqfree.drivers.survey.misfit import Misfit
+from eqfree.drivers.survey.pilot import scan_time_scales
+from eqfree.drivers.survey.pool import Pool
+from eqfree.drivers.survey.survey import Fits, Survey
+from eqfree.drivers.survey.tuning import FAIR_FIT, LONG, TOO_SHORT, WARY_GROUPS, Tuner
+from eqfree.estimators.drift.surface import Surface
 
 # The starts reach this many tol, so that the slope is known well enough to carry such errors.
 RADIUS = 2.0

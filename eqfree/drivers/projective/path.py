@@ -9,10 +9,10 @@ from eqfree.core.arrays import FloatArray, IntArray
 from eqfree.core.basis import standard_error
 from eqfree.core.estimate import NORMAL_QUANTILE, Estimate
 from eqfree.core.uncertainty import Uncertain
-from eqfree.drivers.campaign import STOPPING_WIDENING
 from eqfree.drivers.projective.quadrature import integration_weights
 from eqfree.drivers.projective.reading import Reading
 from eqfree.drivers.projective.sweep import NOISE_CUT
+from eqfree.drivers.survey.campaign import STOPPING_WIDENING
 
 # Errors are carried along the path as random combinations, which keeps the work linear in the
 # steps. This many fix a standard error to 3%, and a bound to 7%.

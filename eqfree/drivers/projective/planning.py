@@ -5,10 +5,10 @@ import numpy as np
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ConvergenceError
-from eqfree.drivers.campaign import MOST_BURSTS
-from eqfree.drivers.growth import growth_needed
+from eqfree.drivers.common.growth import growth_needed
 from eqfree.drivers.projective.path import Path
 from eqfree.drivers.projective.reading import Effort, Probe, Reading
+from eqfree.drivers.survey.campaign import MOST_BURSTS
 
 # Steps times variables. Each carries 512 combinations of errors.
 MOST_STEP_VALUES = 30_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eqfree.core.arrays import FloatArray
-from eqfree.drivers.clock import FEWEST_ROWS, Clock
+from eqfree.drivers.common.clock import FEWEST_ROWS, Clock
 from eqfree.drivers.projective.reading import lift_time
 from eqfree.sampling.sampler import Sampler
 

@@ -22,9 +22,9 @@ from eqfree.core.bursts import Bursts
 from eqfree.core.errors import InputError
 from eqfree.core.estimate import Estimate
 from eqfree.core.uncertainty import student_quantile
-from eqfree.estimators.ensembles import as_ensembles
+from eqfree.estimators.drift.ensembles import as_ensembles
+from eqfree.estimators.drift.regression import solve_rows
 from eqfree.estimators.periodic_fou.record import choose_forcing
-from eqfree.estimators.regression import solve_rows
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
 from eqfree.kernels.fractional import as_hurst, step_variance
 

@@ -14,7 +14,7 @@ import scipy.fft
 from scipy.special import gamma, zeta
 
 from eqfree.core.arrays import FloatArray
-from eqfree.estimators.hidden_mode import EVIDENCE_GAIN, ONE_SIDED, UNSEEN
+from eqfree.estimators.diffusion.hidden_mode import EVIDENCE_GAIN, ONE_SIDED, UNSEEN
 
 BANDS = 32
 ALIASES = np.arange(-4, 5)

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from eqfree.core.arrays import IntArray
 from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_floats, as_positive, require_readable
-from eqfree.estimators.hurst import as_series
+from eqfree.estimators.hurst.whittle import as_series
 from eqfree.estimators.periodic_fou.design import SPARE_ROWS, Design, Record
 from eqfree.kernels.forcing import Forcing, PeriodicFunctions
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc, ndtr
 
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError
-from eqfree.estimators.flatness import band_test, level_test
+from eqfree.estimators.hurst.flatness import band_test, level_test
 from eqfree.estimators.periodic_fou.design import Design
 from eqfree.estimators.periodic_fou.measurement import Spectrum
 from eqfree.estimators.periodic_fou.profile import Widening

@@ -16,7 +16,7 @@ from eqfree.core.errors import InputError
 from eqfree.core.inputs import as_count, as_positive
 from eqfree.core.uncertainty import student_quantile
 from eqfree.core.variables import Variable
-from eqfree.estimators.jumps import with_jumps
+from eqfree.estimators.diffusion.jumps import with_jumps
 from eqfree.estimators.series.corrections import Corrector
 from eqfree.estimators.series.fitters import DiffusionFitter, DriftFitter
 from eqfree.estimators.series.ladder import Ladder, Rung

@@ -9,7 +9,12 @@ from scipy.special import stdtrit
 from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import InputError, ScaleError
 from eqfree.core.estimate import NORMAL_QUANTILE
-from eqfree.estimators.hidden_mode import hidden_share, seen_by_chord, seen_by_slope, trial_times
+from eqfree.estimators.diffusion.hidden_mode import (
+    hidden_share,
+    seen_by_chord,
+    seen_by_slope,
+    trial_times,
+)
 from eqfree.estimators.series.ladder import Rung
 
 # The chance that noise alone parts a lag from the next, and its fall with each further octave. A

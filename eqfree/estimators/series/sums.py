@@ -6,7 +6,7 @@ import numpy as np
 from eqfree.coarse.hierarchy import Hierarchy
 from eqfree.core.arrays import FloatArray
 from eqfree.core.basis import Coefficients
-from eqfree.estimators.regression import solve_blocks
+from eqfree.estimators.drift.regression import solve_blocks
 
 
 @attrs.frozen(eq=False)

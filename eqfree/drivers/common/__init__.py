@@ -1,0 +1,1 @@
+"""What every driver needs: its arguments, clock, domain, cancelling and reports."""

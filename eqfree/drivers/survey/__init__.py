@@ -1,0 +1,1 @@
+"""Bursts around one centre: their design, tuning, fits and biases."""

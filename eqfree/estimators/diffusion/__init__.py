@@ -1,0 +1,1 @@
+"""Reading a diffusion from bursts, and telling when there is none."""

@@ -1,0 +1,1 @@
+"""The subsampled estimators of one slow variable, and what they share with others."""

@@ -1,0 +1,1 @@
+"""The p-variation estimator, and its relatives for the multiscale OU process."""
