@@ -153,8 +153,15 @@ def thin(lanes: Lanes, step: int, actual: FloatArray, negligible: float) -> None
 
 
 @borrowing_kernel
-def fire(lanes: Lanes, step: int, species: int, changes: IntArray, amounts: FloatArray) -> None:
-    """Apply the winners. Each of (k, 2) ``changes`` is a reaction and a species that it alters."""
+def fire(
+    lanes: Lanes, step: int, species: int, changes: IntArray, amounts: FloatArray, tracks: bool
+) -> None:
+    """Apply the winners. Each of (k, 2) ``changes`` is a reaction and a species that it alters.
+
+    With ``tracks``, also keep ``expected`` up to date.
+    """
+    if tracks:
+        _integrate_rates(lanes, step, species, changes, amounts)
     counts, clocks, winners = lanes.counts, lanes.clocks, lanes.winners
     for row in range(step * species, (step + 1) * species):
         for lane in range(LANES):
@@ -170,7 +177,7 @@ def fire(lanes: Lanes, step: int, species: int, changes: IntArray, amounts: Floa
 
 
 @borrowing_kernel
-def integrate_rates(
+def _integrate_rates(
     lanes: Lanes, step: int, species: int, changes: IntArray, amounts: FloatArray
 ) -> None:
     """Advance ``expected`` by the mean change that the rates gave during the latest wait."""
@@ -190,18 +197,25 @@ def integrate_rates(
 
 @borrowing_kernel
 def record_martingale(
-    lanes: Lanes, lane: int, step: int, time: float, slopes: FloatArray, record: FloatArray
+    lanes: Lanes,
+    lane: int,
+    step: int,
+    time: float,
+    slopes: FloatArray,
+    paths: FloatArray,
+    burst: int,
+    row: int,
 ) -> None:
-    """Fill the second half of ``record`` with the counts' excess over ``expected`` at ``time``.
+    """Fill any spare columns of a row with the counts' excess over ``expected`` at ``time``.
 
-    (species, d) ``slopes`` turn it into coarse units. It has mean zero whatever they are.
+    (LANES, species, d) ``slopes`` turn it into coarse units. It has mean zero whatever they are.
     """
-    species, dimension = slopes.shape
+    _, species, dimension = slopes.shape
     waited = time - lanes.clocks[slot(step, lane)]
-    for axis in range(dimension):
+    for axis in range(paths.shape[2] - dimension):
         total = 0.0
         for kind in range(species):
             at = slot(step * species + kind, lane)
             excess = lanes.counts[at] - lanes.expected[at] - waited * lanes.velocities[at]
-            total += slopes[kind, axis] * excess
-        record[dimension + axis] = total
+            total += slopes[lane, kind, axis] * excess
+        paths[burst, row, dimension + axis] = total

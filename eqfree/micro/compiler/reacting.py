@@ -14,7 +14,6 @@ from eqfree.kernels.reaction_clocks import (
     SWEEP,
     Lanes,
     fire,
-    integrate_rates,
     new_lanes,
     race,
     record_martingale,
@@ -90,7 +89,8 @@ def reaction_loop(
         counts, clocks, rates = lanes.counts, lanes.clocks, lanes.rates
         bursts, rows, events = progress[0], progress[1], progress[2]
         negligible = NEGLIGIBLE_EVENTS / elapsed[-1]
-        martingales = paths.shape[2] > dimension
+        # The kernels test this themselves: a call under a condition counts array references.
+        tracked = species if paths.shape[2] > dimension else 0
         width = begun = unfinished = min(LANES, len(starts))
         for lane in range(width):
             bursts[lane] = lane
@@ -112,9 +112,7 @@ def reaction_loop(
                         time = start + (clock if clock < elapsed[-1] else elapsed[-1])
                         store_lane(actual, lane, reactions, self.propensities(n, time))
                     thin(lanes, step, actual, negligible)
-                fire(lanes, step, species, changes, amounts)
-                if martingales:
-                    integrate_rates(lanes, step, species, changes, amounts)
+                fire(lanes, step, species, changes, amounts, tracked > 0)
 
             ended = 0
             for lane in range(width):
@@ -129,7 +127,7 @@ def reaction_loop(
                     store_lane(coarse, 0, dimension, self.restrict(n))
                     for axis in range(dimension):
                         paths[burst, row, axis] = coarse[axis * LANES]
-                    for kind in range(species if martingales and row == 0 else 0):
+                    for kind in range(tracked if row == 0 else 0):
                         store_lane(probe, 0, species, n)
                         probe[kind * LANES] += 1.0
                         store_lane(
@@ -138,10 +136,7 @@ def reaction_loop(
                         for axis in range(dimension):
                             slope = coarse[axis * LANES] - paths[burst, 0, axis]
                             slopes[lane, kind, axis] = slope if math.isfinite(slope) else 0.0
-                    if martingales:
-                        record_martingale(
-                            lanes, lane, step, elapsed[row], slopes[lane], paths[burst, row]
-                        )
+                    record_martingale(lanes, lane, step, elapsed[row], slopes, paths, burst, row)
                     row += 1
                 ended += rows[lane] < row == len(elapsed)
                 rows[lane] = row
