@@ -124,7 +124,11 @@ class Bursts:
     @property
     def quiet_paths(self) -> FloatArray:
         """The paths less their martingale: the same on average, with less noise."""
-        return self.paths if self.martingale is None else self.paths - self.martingale
+        return self.less_martingale(self.paths)
+
+    def less_martingale(self, paths: FloatArray) -> FloatArray:
+        """Subtract the martingale, if any, from (n, m, d) values that hold these bursts' noise."""
+        return paths if self.martingale is None else paths - self.martingale
 
     @property
     def quiet_moves(self) -> FloatArray:

@@ -210,10 +210,7 @@ class ChartTuner(Tuner):
             return True
         if not self.doubts or not np.any(self.survey.misfit.size):
             return False
-        self.doubts -= 1
-        self.least_healing = self.fast_time = self.shortest = 0.0
-        self.survey.healing = 1
-        return self.shorten()
+        return self.shorten_in_doubt()
 
 
 def lowest_level(dimension: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from eqfree.core.arrays import FloatArray
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.branch import Event
-from eqfree.core.spectrum import perturbed_eigenvalues, rates_and_frequencies
+from eqfree.core.spectrum import perturbed_eigenvalues
 from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
 from eqfree.drivers.branch.aims import PointAim, across_rows, jacobian_rows
@@ -15,8 +15,7 @@ from eqfree.drivers.branch.chart import Chart, interval
 from eqfree.drivers.branch.conditions import Solution
 from eqfree.drivers.branch.saddle import Saddle
 from eqfree.drivers.branch.station import Station
-from eqfree.drivers.survey.campaign import STOPPING_WIDENING
-from eqfree.estimators.drift.surface import separation_bias, separation_deviations
+from eqfree.drivers.survey.rates import blurred_spectrum
 
 # Rates under this share of the fastest are taken for zero, as a centre's are.
 NEGLIGIBLE_RATE = 1e-7
@@ -62,13 +61,7 @@ def read_station(chart: Chart, solution: Solution, aim: PointAim) -> Station:
     tests = spectral_tests(values)
     errors = np.sqrt(np.mean(np.square(spectral_tests(draws) - tests), axis=0))
     errors += NEGLIGIBLE_RATE * np.abs(values).max()
-    times = survey.scales.healing, survey.clock.step
-    blur = separation_deviations(jacobian.value, *times)
-    blurred = jacobian.with_bias(separation_bias(jacobian.value, *times))
-    quantile = STOPPING_WIDENING * blurred.quantile().max()
-    rates, frequencies = rates_and_frequencies(
-        jacobian.value, np.vstack([deviations, blur]), quantile
-    )
+    _, rates, frequencies = blurred_spectrum(survey, jacobian, deviations)
     return Station(
         point=point,
         tangent=solution.others * solution.radius,

@@ -10,7 +10,7 @@ from eqfree.core.arrays import FloatArray
 from eqfree.core.errors import ScaleError
 from eqfree.core.estimate import Estimate
 from eqfree.core.results.root import Root, Section
-from eqfree.core.spectrum import is_stable, rates_and_frequencies
+from eqfree.core.spectrum import is_stable
 from eqfree.core.uncertainty import Uncertain
 from eqfree.core.variables import box
 from eqfree.drivers.common.arguments import checked_start, checked_tolerance
@@ -20,9 +20,10 @@ from eqfree.drivers.survey.autonomy import refuse_time_dependence
 from eqfree.drivers.survey.campaign import MOST_DIMENSIONS, STOPPING_WIDENING, Campaign, new_survey
 from eqfree.drivers.survey.diffusion import diffusion_at
 from eqfree.drivers.survey.pilot import scan_time_scales
+from eqfree.drivers.survey.rates import blurred_spectrum
 from eqfree.drivers.survey.relifting import refuse_slow_hidden
 from eqfree.drivers.survey.tuning import Tuner
-from eqfree.estimators.drift.surface import Surface, separation_bias, separation_deviations
+from eqfree.estimators.drift.surface import Surface
 from eqfree.estimators.least_squares import LeastSquares
 from eqfree.estimators.protocol import Estimator
 from eqfree.micro.model import MicroModel
@@ -124,14 +125,9 @@ def _summary(search: Search, converged: bool) -> Root:
         return root
     if search.answer is None:
         return attrs.evolve(root, section=drift_section(search, surface, surface.basis.centre))
-    x, scales = root.x.value, survey.scales
+    x = root.x.value
     jacobian = search.jacobian(surface, x, careful=converged or campaign.fits is not None)
-    times = scales.healing, survey.clock.step
-    blur = separation_deviations(jacobian.value, *times)
-    deviations = np.concatenate([jacobian.all_deviations(), blur])
-    jacobian = jacobian.with_bias(separation_bias(jacobian.value, *times))
-    quantile = STOPPING_WIDENING * jacobian.quantile().max()
-    rates, frequencies = rates_and_frequencies(jacobian.value, deviations, quantile)
+    jacobian, rates, frequencies = blurred_spectrum(survey, jacobian, jacobian.all_deviations())
     try:
         diffusion = (
             diffusion_at(survey, surface, x, root.x.stderr) if survey.pool.batches else unknown

@@ -181,8 +181,9 @@ class Search:
         campaign, survey = self.campaign, self.campaign.survey
         offset = np.abs((zero.x - survey.centre) / survey.radius).max()
         wanted = LONE_SLOPE if self.absorbed.any() else FINAL_SLOPE
-        vague = slope_error(surface, zero.x) > wanted and survey.count < MOST_UNDECIDED_BURSTS
-        noisy = _allowing_for_stopping(noisy, slope_error(surface, zero.x))
+        error = slope_error(surface, zero.x)
+        vague = error > wanted and survey.count < MOST_UNDECIDED_BURSTS
+        noisy = _allowing_for_stopping(noisy, error)
         self.answer, done = campaign.advance(surface, zero.x, zero.gain, noisy, size)
         if done and (campaign.affordable < 100 or (offset < 0.5 and not vague)):
             return True

@@ -48,7 +48,7 @@ class Misfit:
         if steps < 4:
             return cls()
         residuals = [surface.residuals(copy).paths for copy in copies]
-        quiet = _within_groups(np.mean(residuals, axis=0) - (bursts.paths - bursts.quiet_paths))
+        quiet = _within_groups(bursts.less_martingale(np.mean(residuals, axis=0)))
         rough = np.square(np.diff(quiet, 2, axis=1)).mean(axis=(0, 1)) * steps / 2
         left, plain, fitted = (
             np.square(paths[:, -1] - paths[:, 0]).mean(axis=0)

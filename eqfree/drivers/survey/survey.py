@@ -200,6 +200,8 @@ class Survey:
 
     def unseen_noise(self, gain: FloatArray) -> FloatArray:
         """Return the error in ``gain @ drift`` to allow for events too rare to have been seen."""
+        if not self.cancelling.method:
+            return np.zeros(len(gain))
         healed = self.pool.largest.central(MEASURED_SINGLES).window(self.healing)
         velocities = (healed.paths[:, -1] - healed.paths[:, 0]) @ gain.T / healed.duration
         return self.cancelling.unseen(velocities.std(axis=0), self.count)
@@ -207,8 +209,8 @@ class Survey:
     def velocities(self, surface: Surface, first: int = 0) -> Velocities:
         """Return what the fit leaves of the pool's mean velocity, along the bursts from a row."""
         bursts = self.pool.bursts.window(first)
-        paths, known = surface.residuals(bursts).paths, bursts.martingale
-        return Velocities.of(bursts.with_paths(paths if known is None else paths - known))
+        paths = bursts.less_martingale(surface.residuals(bursts).paths)
+        return Velocities.of(bursts.with_paths(paths))
 
     def fit_with(self, powers: IntArray, healing: int) -> Surface:
         basis = Monomials(self.centre, self.radius, powers)

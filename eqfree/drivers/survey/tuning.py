@@ -122,9 +122,14 @@ class Tuner:
             self.doubts = 0
         if self.fixed or not self.doubts or not self.survey.clock.halved():
             return False
+        self.forced = 0
+        return self.shorten_in_doubt()
+
+    def shorten_in_doubt(self) -> bool:
+        """Spend one doubt: set aside what has been seen of the fast variables, and shorten."""
         self.doubts -= 1
         self.least_healing = self.fast_time = self.shortest = 0.0
-        self.survey.healing, self.forced = 1, 0
+        self.survey.healing = 1
         return self.shorten()
 
     def heal(
